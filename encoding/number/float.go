@@ -1,0 +1,127 @@
+package number
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+)
+
+// FloatLenMax is a buffer size in bytes that holds anything AppendFloat writes.
+const FloatLenMax = 32
+
+// floatDigitsMax is how many digits can affect a double: the midpoint between
+// two doubles has at most 768.
+const floatDigitsMax = 780
+
+// ParseFloat reads a score or another double argument. It takes decimal and
+// hexadecimal numbers and infinities. It refuses NaN, white space, and numbers
+// that overflow to infinity or underflow to zero.
+func ParseFloat(text []byte) (float64, bool) {
+	// Both operands are exact, so the division rounds once and correctly.
+	if mantissa, decimals, negative, ok := scanShortDecimal(text); ok && mantissa <= 1<<53 {
+		value := float64(int64(mantissa))
+		if decimals > 0 {
+			value /= float64(int64(powersOfTen[decimals]))
+		}
+		if negative {
+			value = -value
+		}
+		return value, true
+	}
+	l, ok := scanLiteral(text)
+	if !ok {
+		return 0, false
+	}
+	value, inRange := l.float()
+	if !inRange {
+		return 0, false
+	}
+	return value, true
+}
+
+// ParseFloatLenient reads one end of a score range, after any "(". Redis uses a
+// bare strtod there: leading white space is skipped, a NUL ends the text, empty
+// text is zero, and a number out of range becomes infinity or zero.
+func ParseFloatLenient(text []byte) (float64, bool) {
+	if value, ok := ParseFloat(text); ok {
+		return value, true
+	}
+	if end := bytes.IndexByte(text, 0); end >= 0 {
+		text = text[:end]
+	}
+	l, ok := scanLiteral(trimLeadingSpace(text))
+	if !ok {
+		return 0, len(text) == 0
+	}
+	value, _ := l.float()
+	return value, true
+}
+
+// float rounds the literal to a double. strconv does the arithmetic, on a
+// respelling: it wants an exponent on hex, and misreads huge ones that zeros offset.
+func (l *literal) float() (value float64, inRange bool) {
+	value, inRange = math.Inf(1), true
+	if !l.infinite {
+		prefix, marker := "", byte('e')
+		if l.hex {
+			prefix, marker = "0x", 'p'
+		}
+		var buffer [FloatLenMax]byte
+		text, exponent := l.appendSignificant(append(buffer[:0], prefix...), floatDigitsMax)
+		value = 0
+		if len(text) > len(prefix) {
+			var err error
+			value, err = strconv.ParseFloat(string(AppendInt(append(text, marker), exponent)), 64)
+			inRange = err == nil && value != 0
+		}
+	}
+	if l.negative {
+		value = -value
+	}
+	return value, inRange
+}
+
+// AppendFloat appends value as Redis prints a double, in either protocol.
+func AppendFloat(dst []byte, value float64) []byte {
+	if math.IsNaN(value) {
+		return append(dst, "nan"...)
+	}
+	if math.Signbit(value) {
+		dst, value = append(dst, '-'), -value
+	}
+	if value <= 1<<62 {
+		if whole := int64(value); float64(whole) == value {
+			return AppendUint(dst, uint64(whole))
+		}
+	} else if math.IsInf(value, 1) {
+		return append(dst, "inf"...)
+	}
+	significand, exponent := grisu2(value)
+	var buffer [IntLenMax]byte
+	return appendDecimal(dst, AppendUint(buffer[:0], significand), exponent)
+}
+
+// appendDecimal lays out digits * 10^exponent, choosing notation as Redis does.
+func appendDecimal(dst, digits []byte, exponent int) []byte {
+	const zeros = "0000000"
+	point := len(digits) + exponent
+	scientific := point - 1
+	switch {
+	case exponent >= 0 && exponent <= len(zeros):
+		return append(append(dst, digits...), zeros[:exponent]...)
+	case exponent < 0 && (exponent > -7 || -4 < scientific && scientific < 4):
+		if point <= 0 {
+			return append(append(append(dst, "0."...), zeros[:-point]...), digits...)
+		}
+		return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
+	}
+	dst = append(dst, digits[0])
+	if len(digits) > 1 {
+		dst = append(append(dst, '.'), digits[1:]...)
+	}
+	dst = append(dst, 'e')
+	if scientific >= 0 {
+		dst = append(dst, '+')
+	}
+	return AppendInt(dst, int64(scientific))
+}
