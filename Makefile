@@ -1,0 +1,48 @@
+# ARGS goes to the server (run), the tests (interop) or the benchmark (bench).
+ARGS ?=
+FUZZTIME ?= 10s
+
+LINTER_VERSION := v2.15.0
+LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+export CGO_ENABLED := 0
+
+.PHONY: build run test lint peers interop bench fuzz
+
+build:
+	go build -o bin/kermes-server ./cmd/kermes-server
+
+run: build
+	bin/kermes-server $(ARGS)
+
+test:
+	go test ./...
+	go test -tags invariants ./store/... ./tests/...
+
+lint: $(LINTER_DIR)/golangci-lint
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files; exit 1; }
+	go vet -tags interop,invariants ./...
+	$(LINTER_DIR)/golangci-lint run
+	@for platform in $(PLATFORMS); do \
+		echo "go build ./... for $$platform"; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
+	done
+
+$(LINTER_DIR)/golangci-lint:
+	GOBIN=$(LINTER_DIR) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+peers:
+	@tests/install-peers
+
+interop: peers
+	go test -tags interop ./tests/interop/... $(ARGS)
+
+bench: build peers
+	go run ./tests/bench $(ARGS)
+
+fuzz:
+	@grep -rE --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; \
+		go test "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit 1; \
+	done

@@ -1,0 +1,58 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Transport is one of Kermes's two ways to serve connections.
+type Transport string
+
+// Poller is the default on Linux; elsewhere both mean Goroutines.
+const (
+	Poller     Transport = "poller"
+	Goroutines Transport = "goroutines"
+)
+
+// Args returns the flags that select the transport.
+func (tr Transport) Args() []string {
+	if tr == Goroutines {
+		return []string{"--io-threads", "2"}
+	}
+	return nil
+}
+
+// OnEachTransport runs test once for each transport, as parallel subtests.
+func OnEachTransport(t *testing.T, test func(t *testing.T, transport Transport)) {
+	for _, transport := range []Transport{Poller, Goroutines} {
+		t.Run(string(transport), func(t *testing.T) {
+			t.Parallel()
+			test(t, transport)
+		})
+	}
+}
+
+// StartKermes runs Kermes until the test ends.
+func StartKermes(t testing.TB, transport Transport, args ...string) *Server {
+	t.Helper()
+	return StartProgram(t, BuildKermes(t), append(args, transport.Args()...)...)
+}
+
+// BuildKermes compiles cmd/kermes-server and returns the program's path.
+func BuildKermes(t testing.TB) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "kermes-server")
+	build := exec.Command("go", "build", "-o", program, "github.com/kermes-db/kermes/cmd/kermes-server")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output, err := build.CombinedOutput()
+	if strings.Contains(string(output), "no required module provides") {
+		t.Skip("cmd/kermes-server does not exist")
+	}
+	require.NoError(t, err, "%s", output)
+	return program
+}

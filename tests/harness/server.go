@@ -1,0 +1,150 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Server is a running server on a free loopback port, with an empty folder of its own.
+type Server struct {
+	Port    int
+	Dir     string
+	Process *os.Process // Nil for a server inside this process.
+
+	log    logBuffer
+	exited chan error
+	stop   func() error
+}
+
+// Addr is the server's TCP address.
+func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(s.Port)) }
+
+// Dial opens a connection.
+func (s *Server) Dial() (*Client, error) { return Dial("tcp", s.Addr()) }
+
+// Log returns what the server has logged so far.
+func (s *Server) Log() string { return s.log.String() }
+
+// Close stops the server without saving and removes its folder.
+func (s *Server) Close() error { return errors.Join(s.stop(), os.RemoveAll(s.Dir)) }
+
+// Wait waits for a launched program to end, and returns the error of its exit status.
+func (s *Server) Wait() error {
+	select {
+	case err := <-s.exited:
+		s.exited <- err
+		return err
+	case <-time.After(Patience):
+		return errors.New("the server did not exit")
+	}
+}
+
+// Launch runs a program that takes redis-server's arguments, and waits until it serves.
+// Its flags come after the harness's own and so override them; a configuration file may come first.
+func Launch(program string, args ...string) (*Server, error) {
+	return LaunchUnder([]string{program}, args...)
+}
+
+// LaunchUnder is Launch for a command line that ends in the program, such as taskset's.
+func LaunchUnder(command []string, args ...string) (*Server, error) {
+	return start(args, func(s *Server, args []string) error {
+		cmd := exec.Command(command[0], slices.Concat(command[1:], args)...)
+		cmd.Stdout, cmd.Stderr = &s.log, &s.log
+		cmd.SysProcAttr = dieWithParent()
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		s.Process, s.exited = cmd.Process, make(chan error, 1)
+		go func() { s.exited <- cmd.Wait() }()
+		s.stop = func() error {
+			if err := s.Process.Signal(syscall.SIGKILL); err != nil && !errors.Is(err, os.ErrProcessDone) {
+				return err
+			}
+			s.exited <- <-s.exited
+			return nil
+		}
+		return s.awaitReady()
+	})
+}
+
+func (s *Server) awaitReady() error {
+	for deadline := time.Now().Add(Patience); !strings.Contains(s.Log(), "Ready to accept connections"); {
+		if len(s.exited) > 0 {
+			return errors.Join(errors.New("the server exited"), s.Wait())
+		}
+		if time.Now().After(deadline) {
+			return errors.Join(errors.New("the server did not become ready"), s.stop())
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return nil
+}
+
+// portAttemptsMax allows for another process taking a port between its choice and its use.
+const portAttemptsMax = 5
+
+// start gives run a server to fill in and its whole argument list.
+func start(args []string, run func(s *Server, args []string) error) (*Server, error) {
+	var file []string
+	if len(args) > 0 && !strings.HasPrefix(args[0], "--") {
+		file, args = args[:1], args[1:]
+	}
+	for attempt := 1; ; attempt++ {
+		port, err := FreePort()
+		if err != nil {
+			return nil, err
+		}
+		dir, err := os.MkdirTemp("", "kermes-test-")
+		if err != nil {
+			return nil, err
+		}
+		s := &Server{Port: port, Dir: dir}
+		err = run(s, slices.Concat(file, []string{
+			"--port", strconv.Itoa(port), "--bind", "127.0.0.1", "--dir", dir,
+			"--save", "", "--enable-debug-command", "yes",
+		}, args))
+		if err == nil {
+			return s, nil
+		}
+		err = errors.Join(fmt.Errorf("%w\n%s", err, s.Log()), os.RemoveAll(dir))
+		if attempt == portAttemptsMax || !strings.Contains(err.Error(), "Failed listening on port "+strconv.Itoa(port)) {
+			return nil, err
+		}
+	}
+}
+
+// FreePort returns a loopback port that nothing was using a moment ago.
+func FreePort() (int, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+// logBuffer is read by tests while a server writes to it.
+type logBuffer struct {
+	mutex sync.Mutex
+	text  strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.text.String()
+}
