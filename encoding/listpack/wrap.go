@@ -1,0 +1,107 @@
+package listpack
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+)
+
+const (
+	headerSize = 6
+	terminator = 0xff
+
+	// countUnknown in a header means that the entries have to be counted.
+	countUnknown = math.MaxUint16
+
+	// Overhead is how many bytes a whole listpack has beyond its body. Redis's
+	// size thresholds include them.
+	Overhead = headerSize + 1
+)
+
+// ErrCorrupt is the error for bytes that are not a listpack.
+var ErrCorrupt = errors.New("corrupt listpack")
+
+// Wrap appends the whole listpack for a body of count entries. The format
+// limits the result to under 4 GB.
+func Wrap(dst, body []byte, count int) []byte {
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(body)+Overhead))
+	dst = binary.LittleEndian.AppendUint16(dst, uint16(min(count, countUnknown)))
+	return append(append(dst, body...), terminator)
+}
+
+// Unwrap checks an untrusted listpack in full and returns its body and entry
+// count. The body is part of whole, unless some entry was valid but not
+// canonical; then it is a rewritten copy.
+func Unwrap(whole []byte) (body []byte, count int, err error) {
+	if len(whole) < Overhead || int(binary.LittleEndian.Uint32(whole)) != len(whole) || whole[len(whole)-1] != terminator {
+		return nil, 0, ErrCorrupt
+	}
+	body = whole[headerSize : len(whole)-1 : len(whole)-1]
+	allCanonical := true
+	for rest := body; len(rest) > 0; count++ {
+		size := checkedSize(rest)
+		if size == 0 {
+			return nil, 0, ErrCorrupt
+		}
+		e, _ := At(rest, 0)
+		allCanonical = allCanonical && e.Size() == size && canonical(e).IsInt() == e.IsInt()
+		rest = rest[size:]
+	}
+	if stated := int(binary.LittleEndian.Uint16(whole[4:])); stated != countUnknown && stated != count {
+		return nil, 0, ErrCorrupt
+	}
+	if !allCanonical {
+		body = rewrite(body)
+	}
+	return body, count, nil
+}
+
+// checkedSize returns the size of the entry that data starts with, or 0 unless
+// it is whole and its back length leads to its start.
+func checkedSize(data []byte) int {
+	tag := data[0]
+	if size := int(entrySizes[tag]); size != 0 {
+		if size > len(data) || int(data[size-1]) != size-1 {
+			return 0
+		}
+		return size
+	}
+	if tag > tagString32 || len(data) < 2 || tag == tagString32 && len(data) < 5 {
+		return 0
+	}
+	_, size := longString(data, 0)
+	end := size + backLengthSize(size)
+	if size < len(data) && data[size] == 0 {
+		end++ // Redis 7 puts a zero group before the back lengths 2^14-1, 2^21-1 and 2^28-1.
+	}
+	if end > len(data) {
+		return 0
+	}
+	stated := 0
+	for i, c := range data[size:end] {
+		if (c >= 0x80) != (i > 0) {
+			return 0
+		}
+		stated = stated<<7 | int(c&0x7f)
+	}
+	if stated != size {
+		return 0
+	}
+	return end
+}
+
+func canonical(e Element) Element {
+	if e.IsInt() {
+		return e
+	}
+	return FromBytes(e.text)
+}
+
+func rewrite(body []byte) []byte {
+	rewritten := make([]byte, 0, len(body))
+	for ; len(body) > 0; body = body[checkedSize(body):] {
+		e, _ := At(body, 0)
+		rewritten = Append(rewritten, canonical(e))
+	}
+	return rewritten
+}
