@@ -1,0 +1,9 @@
+//go:build !linux
+
+package arena
+
+import "golang.org/x/sys/unix"
+
+const releaseAdvice = unix.MADV_FREE
+
+func preferHugePages([]byte) {}

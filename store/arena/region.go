@@ -1,0 +1,119 @@
+package arena
+
+import (
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// sharedRunPagesMax is the longest run that shares a region with others.
+	sharedRunPagesMax = pagesPerRegion / 2
+
+	// smallArenaSize is how much is served from ordinary pages. Beyond it huge
+	// pages spare most TLB misses; below it they would be most of the footprint.
+	smallArenaSize = 16 << 20
+
+	// releasePagesMax bounds one call to the kernel to about 100 µs.
+	releasePagesMax = 32
+)
+
+// region is one mapping. That of a very large run spans several region
+// indexes, of which only the first has a region.
+type region struct {
+	memory      []byte
+	longestFree int // no stretch of free pages is longer
+	free        pageSet
+	justFreed   pageSet // free and still resident, since the last Age
+	idle        pageSet // free and still resident, since before it
+	pages       [pagesPerRegion]page
+}
+
+func (a *Arena) addSharedRegion() int {
+	index := a.mapRegion(regionSize, 0)
+	r := a.regions[index]
+	r.longestFree = pagesPerRegion
+	r.free.set(0, pagesPerRegion)
+	if index == 0 {
+		r.free.clear(0, 1) // The zero Ref and noPage mean nothing.
+	}
+	return index
+}
+
+// mapRegion maps size bytes at the first free region indexes from lowest on.
+func (a *Arena) mapRegion(size, lowest int) int {
+	span := regionSpan(size)
+	index := a.findFreeIndexes(lowest, span)
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	if err != nil {
+		panic(fmt.Sprintf("out of memory: mapping %d bytes: %v", size, err))
+	}
+	if index == 0 {
+		preferHugePages(memory[smallArenaSize:])
+	} else {
+		preferHugePages(memory)
+	}
+	for i := range span {
+		a.bases[index+i] = unsafe.Pointer(&memory[i*regionSize])
+	}
+	for len(a.regions) <= index {
+		a.regions = append(a.regions, nil)
+	}
+	a.regions[index] = &region{memory: memory}
+	return index
+}
+
+func regionSpan(size int) int { return (size + regionSize - 1) / regionSize }
+
+func (a *Arena) findFreeIndexes(first, span int) int {
+	for index := first; index < regionsMax; index++ {
+		if a.bases[index] != nil {
+			first = index + 1
+		} else if index+1-first == span {
+			return first
+		}
+	}
+	panic("out of memory: the arena's 1 TB are in use")
+}
+
+func (a *Arena) unmapRegion(index int) {
+	memory := a.regions[index].memory
+	clear(a.bases[index : index+regionSpan(len(memory))])
+	a.regions[index] = nil
+	if err := unix.Munmap(memory); err != nil {
+		panic(fmt.Sprintf("arena: unmapping its own region: %v", err))
+	}
+}
+
+// Age lets Release have the pages that are free now. The owner calls it now and
+// then, so that pages in steady reuse never go to the system and back.
+func (a *Arena) Age() {
+	for _, r := range a.regions {
+		if r == nil {
+			continue
+		}
+		for i, word := range r.justFreed {
+			r.idle[i] |= word
+		}
+		r.justFreed = pageSet{}
+	}
+}
+
+// Release gives a few aged pages back to the system and reports whether it found any.
+func (a *Arena) Release() bool {
+	for _, r := range a.regions {
+		if r == nil {
+			continue
+		}
+		if first, end := r.idle.nextRun(0); first < end {
+			// Stopping at a multiple lets whole huge pages go without being split.
+			end = min(end, (first/releasePagesMax+1)*releasePagesMax)
+			r.idle.clear(first, end-first)
+			// If the system declines, the pages just stay resident.
+			_ = unix.Madvise(r.memory[first*pageSize:end*pageSize], releaseAdvice)
+			return true
+		}
+	}
+	return false
+}

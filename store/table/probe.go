@@ -1,0 +1,56 @@
+package table
+
+import (
+	"unsafe"
+
+	"github.com/kermes-db/kermes/store/arena"
+)
+
+// Probe is a search cut at its cache misses, so that the misses of many
+// searches overlap. It only warms the cache; Find gives the answer. The table
+// must not change while a Probe is in use.
+type Probe struct {
+	bucket *bucket
+	hash   Hash
+	ref    arena.Ref
+}
+
+// Start prefetches the home bucket of a hash.
+func (p *Probe) Start(t Table, hash Hash) {
+	s := t.segmentOf(hash)
+	p.bucket, p.hash, p.ref = &t.buckets(s)[s.home(hash)], hash, 0
+	arena.Prefetch(unsafe.Pointer(p.bucket))
+}
+
+// Step prefetches the entries of the bucket that may be the key's. If there are
+// none and the key may have overflowed, it prefetches the next bucket instead
+// and asks to be called again.
+func (p *Probe) Step(t Table) (again bool) {
+	found := p.bucket.match(p.hash.tag())
+	if found == 0 {
+		return p.bucket.overflowFilter&p.hash.filterBit() != 0 && p.advance(t)
+	}
+	for ; found != 0; found = found.rest() {
+		p.ref = p.bucket.ref(found.first())
+		arena.PrefetchPair(t.arena.Pointer(p.ref), entryReach)
+	}
+	return false
+}
+
+func (p *Probe) advance(t Table) bool {
+	buckets := t.buckets(t.segmentOf(p.hash))
+	if p.bucket == &buckets[len(buckets)-1] {
+		return false
+	}
+	p.bucket = (*bucket)(unsafe.Add(unsafe.Pointer(p.bucket), bucketSize))
+	arena.Prefetch(unsafe.Pointer(p.bucket))
+	return true
+}
+
+// Candidate is the entry that is most likely the key's, if any.
+func (p *Probe) Candidate(t Table) Entry {
+	if p.ref == 0 {
+		return Entry{}
+	}
+	return t.entry(p.ref)
+}

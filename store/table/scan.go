@@ -1,0 +1,150 @@
+package table
+
+import (
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/kermes-db/kermes/store/arena"
+)
+
+// Cursor is a position in hash space: the top 48 bits of a hash, which keeps it
+// exact in a JavaScript number. A scan starts and ends at 0.
+type Cursor uint64
+
+const cursorShift = 16
+
+// All yields every entry. The table must not change meanwhile.
+func (t Table) All(yield func(Entry) bool) {
+	segments := t.segments()
+	for i := range segments {
+		for e := range t.entriesOf(&segments[i]) {
+			if !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// Scan appends about want entries from cursor on, and returns the cursor after
+// them. A full scan returns an entry that is there throughout exactly once,
+// however the table changes between calls.
+func (t Table) Scan(cursor Cursor, want int, found []Entry) ([]Entry, Cursor) {
+	from := Hash(cursor) << cursorShift
+	for first := len(found); ; {
+		s := t.segmentOf(from)
+		missing := min(max(want-(len(found)-first), 1), segmentBucketsMax*bucketSlots)
+		found, from = t.scanBuckets(s, from, uint(missing+loadFresh-1)/loadFresh, found)
+		if from == 0 || len(found)-first >= want {
+			return found, Cursor(from >> cursorShift)
+		}
+	}
+}
+
+// scanBuckets appends the entries from hash from on whose home is one of the
+// next count buckets, and returns the first hash beyond them.
+func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]Entry, Hash) {
+	buckets, index := t.buckets(s), s.home(from)
+	count = min(count, uint(len(buckets))-index)
+	end := s.firstHash(index + count)
+	whole := from == s.start && count == uint(len(buckets))
+	first := len(found)
+	for visited := uint(1); ; visited, index = visited+1, s.after(index) {
+		b := &buckets[index]
+		t.prefetchEntries(b)
+		for used := b.occupied(); used != 0; used = used.rest() {
+			found = append(found, t.entry(b.ref(used.first())))
+		}
+		if visited == uint(len(buckets)) || visited >= count && b.overflowCount == 0 {
+			break
+		}
+	}
+	if whole {
+		return found, end
+	}
+	// Overflow mixes in entries of neighbouring ranges.
+	kept := found[:first]
+	for _, e := range found[first:] {
+		if t.Hash(e.Key())-from <= end-1-from {
+			kept = append(kept, e)
+		}
+	}
+	return kept, end
+}
+
+// Random returns each entry with equal chance. The table must not be empty.
+func (t Table) Random() Entry {
+	segments := t.segments()
+	slots := uint64(segmentBucketsMax * bucketSlots)
+	if len(segments) == 1 {
+		slots = uint64(segments[0].bucketCount) * bucketSlots
+	}
+	// Every slot that exists is equally likely, so trying again is fair.
+	for {
+		number, rest := bits.Mul64(rand.Uint64(), uint64(len(segments)))
+		slot, _ := bits.Mul64(rest, slots)
+		s := &segments[number]
+		if index := slot / bucketSlots; index < uint64(s.bucketCount) {
+			if b := &t.buckets(s)[index]; b.tags[slot%bucketSlots] != emptyTag {
+				return t.entry(b.ref(uint(slot % bucketSlots)))
+			}
+		}
+	}
+}
+
+// Earliest is a time before which no deadline lies, or NoDeadline if there is
+// none. It takes time in proportion to a thousandth of the entries.
+func (t Table) Earliest() int64 {
+	if t.h.deadlines.count == 0 {
+		return NoDeadline
+	}
+	earliest := int64(never)
+	for _, s := range t.segments() {
+		earliest = min(earliest, s.earliest)
+	}
+	return earliest
+}
+
+// Expired goes round the table to the next segment that may hold a deadline
+// before now, and appends the entries there that do. The caller must delete
+// them or give them new deadlines. It also returns how many deadlines it
+// examined, and whether any segment was due.
+func (t Table) Expired(now int64, found []Entry) (expired []Entry, examined int, due bool) {
+	if t.h.deadlines.count == 0 {
+		return found, 0, false
+	}
+	segments, at := t.segments(), &t.h.deadlines.sweepAt
+	for range segments {
+		if *at++; *at >= t.h.segmentCount {
+			*at = 0
+		}
+		if s := &segments[*at]; s.earliest < now {
+			expired, examined = t.sweep(s, now, found)
+			return expired, examined, true
+		}
+	}
+	return found, 0, false
+}
+
+func (t Table) sweep(s *segment, now int64, found []Entry) (expired []Entry, examined int) {
+	first, buckets := len(found), t.buckets(s)
+	for i := range buckets {
+		b := &buckets[i]
+		for slots := b.deadlines; slots != 0; slots &= slots - 1 {
+			found = append(found, t.entry(b.ref(uint(bits.TrailingZeros16(slots)))))
+		}
+	}
+	const ahead = prefetchDistance * bucketSlots
+	candidates := found[first:]
+	expired, s.earliest = found[:first], never
+	for i, e := range candidates {
+		if i+ahead < len(candidates) {
+			arena.PrefetchPair(t.arena.Pointer(candidates[i+ahead].ref), keyReach+deadlineSize)
+		}
+		if deadline := e.storedDeadline(); deadline < now {
+			expired = append(expired, e)
+		} else {
+			s.noteDeadline(deadline)
+		}
+	}
+	return expired, len(candidates)
+}

@@ -1,0 +1,137 @@
+package table
+
+import (
+	"iter"
+	"unsafe"
+
+	"github.com/kermes-db/kermes/store/arena"
+)
+
+const (
+	segmentBucketsMax = 256
+
+	// Entries per bucket: a segment grows at loadFull, shrinks below loadSparse,
+	// and is rebuilt by a shrink or reservation for loadFresh.
+	loadFull   = 9
+	loadFresh  = 7
+	loadSparse = 3
+
+	// fractionBits is how many hash bits, after the segment's own, pick a bucket.
+	fractionBits = 16
+
+	// prefetchDistance is how many buckets ahead a pass over entries prefetches.
+	prefetchDistance = 2
+)
+
+// segment holds the entries whose hashes start with the same depth bits.
+type segment struct {
+	buckets     arena.Ref
+	start       Hash  // the lowest such hash
+	earliest    int64 // no entry's deadline is earlier
+	count       uint16
+	bucketCount uint16
+	depth       uint8
+}
+
+func (t Table) newSegment(start Hash, depth uint8, bucketCount int) segment {
+	size := arena.RoundSize(min(max(bucketCount, 1), segmentBucketsMax) * bucketSize)
+	return segment{
+		buckets: t.arena.AllocZeroed(size), start: start, earliest: never,
+		bucketCount: uint16(size / bucketSize), depth: depth,
+	}
+}
+
+func (t Table) segments() []segment {
+	return arena.Slice[segment](t.arena, t.h.segments, int(t.h.segmentCount))
+}
+
+func (t Table) directory() []uint32 { return arena.Slice[uint32](t.arena, t.h.directory, 1<<t.h.depth) }
+
+// directoryIndex shifts twice because one shift by 64 would need a branch.
+func (t Table) directoryIndex(hash Hash) Hash { return hash >> 1 >> (^t.h.depth & 63) }
+
+func (t Table) segmentOf(hash Hash) *segment {
+	number := *(*uint32)(unsafe.Add(t.arena.Pointer(t.h.directory), t.directoryIndex(hash)*4))
+	return (*segment)(unsafe.Add(t.arena.Pointer(t.h.segments), uintptr(number)*unsafe.Sizeof(segment{})))
+}
+
+func (t Table) buckets(s *segment) []bucket {
+	return (*[segmentBucketsMax]bucket)(t.arena.Pointer(s.buckets))[:s.bucketCount]
+}
+
+func (s *segment) home(hash Hash) uint {
+	return uint(hash<<(s.depth&63)>>(64-fractionBits)) * uint(s.bucketCount) >> fractionBits
+}
+
+// firstHash is the lowest hash whose home is the given bucket. For one past the
+// last bucket it is the start of the next segment, which wraps to 0 at the end.
+func (s *segment) firstHash(index uint) Hash {
+	fraction := (index<<fractionBits + uint(s.bucketCount) - 1) / uint(s.bucketCount)
+	return s.start + Hash(fraction)<<(64-fractionBits-s.depth)
+}
+
+func (s *segment) after(index uint) uint {
+	if index+1 == uint(s.bucketCount) {
+		return 0
+	}
+	return index + 1
+}
+
+func (s *segment) full() bool   { return s.count >= s.bucketCount*loadFull }
+func (s *segment) sparse() bool { return s.count < s.bucketCount*loadSparse }
+
+func (s *segment) noteDeadline(deadline int64) {
+	if deadline != NoDeadline {
+		s.earliest = min(s.earliest, deadline)
+	}
+}
+
+// place needs a free slot somewhere in the segment.
+func (t Table) place(s *segment, hash Hash, ref arena.Ref, deadline int64) {
+	buckets := t.buckets(s)
+	for index := s.home(hash); ; index = s.after(index) {
+		b := &buckets[index]
+		if free := b.match(emptyTag); free != 0 {
+			b.put(free.first(), hash.tag(), ref, deadline != NoDeadline)
+			break
+		}
+		b.noteOverflow(hash)
+	}
+	s.count++
+	s.noteDeadline(deadline)
+}
+
+// locate finds an entry that is in the segment without reading any key.
+func (t Table) locate(s *segment, hash Hash, ref arena.Ref) (index, slot uint) {
+	buckets := t.buckets(s)
+	index = s.home(hash)
+	for range buckets {
+		for found := buckets[index].match(hash.tag()); found != 0; found = found.rest() {
+			if slot = found.first(); buckets[index].ref(slot) == ref {
+				return index, slot
+			}
+		}
+		index = s.after(index)
+	}
+	panic("table: use of an entry that was changed or deleted")
+}
+
+func (t Table) entriesOf(s *segment) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		buckets := t.buckets(s)
+		for index := -prefetchDistance; index < len(buckets); index++ {
+			if ahead := index + prefetchDistance; ahead < len(buckets) {
+				t.prefetchEntries(&buckets[ahead])
+			}
+			if index < 0 {
+				continue
+			}
+			b := &buckets[index]
+			for used := b.occupied(); used != 0; used = used.rest() {
+				if !yield(t.entry(b.ref(used.first()))) {
+					return
+				}
+			}
+		}
+	}
+}
