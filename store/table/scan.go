@@ -106,8 +106,8 @@ func (t Table) Earliest() int64 {
 
 // Expired goes round the table to the next segment that may hold a deadline
 // before now, and appends the entries there that do. The caller must delete
-// them or give them new deadlines. It also returns how many deadlines it
-// examined, and whether any segment was due.
+// them, give them new deadlines or Postpone them. It also returns how many
+// deadlines it examined, and whether any segment was due.
 func (t Table) Expired(now int64, found []Entry) (expired []Entry, examined int, due bool) {
 	if t.h.deadlines.count == 0 {
 		return found, 0, false
@@ -123,6 +123,13 @@ func (t Table) Expired(now int64, found []Entry) (expired []Entry, examined int,
 		}
 	}
 	return found, 0, false
+}
+
+// Postpone makes Expired return entries again that it has returned.
+func (t Table) Postpone(entries []Entry) {
+	for _, e := range entries {
+		t.segmentOf(t.Hash(e.Key())).noteDeadline(e.Deadline())
+	}
 }
 
 func (t Table) sweep(s *segment, now int64, found []Entry) (expired []Entry, examined int) {

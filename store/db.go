@@ -1,0 +1,154 @@
+package store
+
+import (
+	"github.com/kermes-db/kermes/store/arena"
+	"github.com/kermes-db/kermes/store/effect"
+	"github.com/kermes-db/kermes/store/event"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+const scratchID = -1
+
+// DB is one numbered database.
+type DB struct {
+	store *Store
+	*keyspace
+	id int
+}
+
+// keyspace is a database's content, which SWAPDB exchanges and a flush hands
+// to the snapshot or the reaper.
+type keyspace struct {
+	keys table.Table
+	// timers has the name of each key with a timer, and the time as its deadline.
+	timers      table.Table
+	timerCounts [typesMax]int
+	headers     [2]table.Header
+}
+
+func newKeyspace(a *arena.Arena) *keyspace {
+	space := &keyspace{}
+	space.keys, space.timers = table.Init(a, &space.headers[0]), table.Init(a, &space.headers[1])
+	return space
+}
+
+func newDB(s *Store, id int) *DB { return &DB{store: s, keyspace: newKeyspace(s.Arena), id: id} }
+
+// ID is the database's number.
+func (db *DB) ID() int { return db.id }
+
+// Store is the store that the database is in.
+func (db *DB) Store() *Store { return db.store }
+
+// Len counts the keys, expired ones included until they are found.
+func (db *DB) Len() int { return db.keys.Len() }
+
+// DeadlineCount counts the keys that have a deadline.
+func (db *DB) DeadlineCount() int { return db.keys.DeadlineCount() }
+
+// TimerCount counts the keys of a type that have a timer.
+func (db *DB) TimerCount(id TypeID) int { return db.timerCounts[id] }
+
+// MeanTTL is the mean time left to the keys that have a deadline, in milliseconds.
+func (db *DB) MeanTTL() int64 { return max(db.keys.MeanDeadline()-db.store.now, 0) }
+
+// Overhead is the bytes of the database's tables, without their entries.
+func (db *DB) Overhead() int { return db.keys.Overhead() + db.timers.Overhead() }
+
+// Reserve prepares an empty database for count keys; see table.Reserve.
+func (db *DB) Reserve(count int) { db.keys.Reserve(count) }
+
+// Access is how a lookup counts.
+type Access uint8
+
+// A lookup may have any of these side effects.
+const (
+	// Touch makes the key recently used.
+	Touch Access = 1 << iota
+	// Count counts a hit or miss, and sends the keymiss event.
+	Count
+)
+
+// Read opens a key for a command that reads its value.
+func (db *DB) Read(name []byte) (k Key) {
+	k.Open(db, name, Touch|Count)
+	return k
+}
+
+// Write opens a key for a command that may change it.
+func (db *DB) Write(name []byte) (k Key) {
+	k.Open(db, name, Touch)
+	return k
+}
+
+// Peek opens a key for a command that asks about it, such as TYPE or TTL.
+func (db *DB) Peek(name []byte) (k Key) {
+	k.Open(db, name, Count)
+	return k
+}
+
+// Contains reports whether a key exists and has not expired. Unlike opening the
+// key it changes nothing, so observers may call it.
+func (db *DB) Contains(name []byte) bool {
+	e := db.keys.Get(name)
+	return e.Exists() && !db.store.Expired(e.Deadline())
+}
+
+// Notify sends a keyspace event.
+func (db *DB) Notify(class event.Class, name string, key []byte) {
+	if db.store.notified&class != 0 {
+		db.notify(class, name, key, nil)
+	}
+}
+
+func (db *DB) notify(class event.Class, name string, key []byte, subkeys [][]byte) {
+	if db.id != scratchID {
+		db.store.notifier.Notify(class, name, db.id, key, subkeys)
+	}
+}
+
+// Propagate begins an effect in this database.
+func (db *DB) Propagate(command string) effect.Builder {
+	return db.store.Effects.Begin(db.id, command)
+}
+
+// Names yields the name of every key that has not expired. The database must
+// not change meanwhile.
+func (db *DB) Names(yield func([]byte) bool) {
+	for e := range db.keys.All {
+		if !db.store.Expired(e.Deadline()) && !yield(e.Key()) {
+			return
+		}
+	}
+}
+
+// Scan visits about count keys from cursor on and returns the next cursor; see
+// table.Scan. Expired keys are deleted instead. The visitor must not change the store.
+func (db *DB) Scan(cursor table.Cursor, count int, visit func(name []byte, id TypeID)) table.Cursor {
+	s := db.store
+	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
+	for _, e := range s.entries {
+		if s.Expired(e.Deadline()) {
+			db.expireEntry(e)
+		} else {
+			visit(e.Key(), body(e.Value()).typeID())
+		}
+	}
+	const retainedEntriesMax = 1 << 14
+	if cap(s.entries) > retainedEntriesMax {
+		s.entries = nil
+	}
+	return cursor
+}
+
+// RandomName returns the name of a key that has not expired, if there is one.
+func (db *DB) RandomName() (name []byte, found bool) {
+	for db.Len() > 0 {
+		e := db.keys.Random()
+		if !db.store.Expired(e.Deadline()) {
+			return e.Key(), true
+		}
+		db.expireEntry(e)
+	}
+	return nil, false
+}

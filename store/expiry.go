@@ -1,0 +1,123 @@
+package store
+
+import (
+	"github.com/kermes-db/kermes/store/event"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+// expire deletes a key whose deadline has passed.
+func (k *Key) expire() {
+	k.announce()
+	k.freeBox()
+	k.unlink()
+	k.observed = false
+	k.db.store.Stats.ExpiredKeys++
+	k.Notify(event.Expired, "expired")
+	k.db.Propagate("DEL").Arg(k.name)
+}
+
+// ownName copies a name out of an entry that is about to be freed.
+func (s *Store) ownName(e table.Entry) []byte {
+	s.name = append(s.name[:0], e.Key()...)
+	return s.name
+}
+
+func (db *DB) expireEntry(e table.Entry) {
+	name := db.store.ownName(e)
+	k := Key{db: db, name: name, hash: db.keys.Hash(name), entry: e, body: e.Value()}
+	k.expire()
+}
+
+// Sweep is the outcome of one step of active expiry.
+type Sweep struct {
+	Examined int  // deadlines looked at
+	Expired  int  // those among them that had passed
+	Due      bool // false when no deadline in the database can have passed
+}
+
+// SweepKeys deletes the expired keys in the next part of the database that may
+// have some: at most a few thousand.
+func (db *DB) SweepKeys() Sweep {
+	s := db.store
+	sweep := s.findExpired(db.keys)
+	s.garbage.deferAll = true
+	for _, e := range s.entries {
+		db.expireEntry(e)
+	}
+	s.garbage.deferAll = false
+	s.Stats.ExpiredKeysActive += int64(sweep.Expired)
+	s.Effects.CommitEach()
+	return sweep
+}
+
+func (s *Store) findExpired(t table.Table) (sweep Sweep) {
+	s.entries = s.entries[:0]
+	if !s.KeepExpired {
+		s.entries, sweep.Examined, sweep.Due = t.Expired(s.now, s.entries)
+	}
+	sweep.Expired = len(s.entries)
+	return sweep
+}
+
+// SweepTimers is SweepKeys for the deadlines inside values. Since one timer can
+// be much work, it leaves the rest for later once more returns false.
+func (db *DB) SweepTimers(more func() bool) Sweep {
+	s := db.store
+	sweep := s.findExpired(db.timers)
+	for i, e := range s.entries {
+		if i > 0 && !more() {
+			db.timers.Postpone(s.entries[i:])
+			break
+		}
+		var k Key
+		if k.Open(db, s.ownName(e), 0); k.Exists() {
+			k.clearTimer()
+			if timed, ok := k.valueType().(Timed); ok {
+				timed.OnTimer(&k)
+			}
+		}
+		s.Effects.CommitEach()
+	}
+	return sweep
+}
+
+// Timer is when the type's OnTimer is due for the key, or NoDeadline.
+func (k *Key) Timer() int64 {
+	if k.body.kind()&timerBit == 0 {
+		return NoDeadline
+	}
+	return k.db.timers.Get(k.name).Deadline()
+}
+
+// SetTimer asks for the type's OnTimer to be called once a time has passed, or
+// with NoDeadline for it not to be. The timer follows the value when that is
+// renamed, moved or copied. Setting it is no change to the key.
+func (k *Key) SetTimer(when int64) {
+	if when == NoDeadline {
+		k.clearTimer()
+		return
+	}
+	timers := k.db.timers
+	hash := timers.Hash(k.name)
+	if k.body.kind()&timerBit != 0 {
+		timers.SetDeadline(timers.Find(k.name, hash), hash, when)
+		return
+	}
+	timers.Insert(k.name, hash, 0, when)
+	k.body[0] |= byte(timerBit)
+	k.db.timerCounts[k.Type()]++
+}
+
+func (k *Key) clearTimer() {
+	if k.body.kind()&timerBit != 0 {
+		k.removeTimer()
+	}
+}
+
+func (k *Key) removeTimer() {
+	timers := k.db.timers
+	hash := timers.Hash(k.name)
+	timers.Delete(timers.Find(k.name, hash), hash)
+	k.body[0] &^= byte(timerBit)
+	k.db.timerCounts[k.Type()]--
+}

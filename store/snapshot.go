@@ -1,0 +1,167 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
+	"github.com/kermes-db/kermes/store/arena"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+// Snapshot encodes all data as it was at one moment, in short steps between
+// which commands go on changing it.
+//
+// Each database's table is frozen, so an entry that is about to change leaves a
+// copy of itself for the walk (see table/walk.go). For an inline value that copy
+// is all there is to it. A boxed value is also frozen by its type, and held: if
+// its key is then deleted, overwritten or flushed, the snapshot frees the box
+// when it is done with it. Since a saved value is contiguous, displaced entries
+// wait while a large box is being written.
+type Snapshot struct {
+	store   *Store
+	sources []*source
+	held    map[arena.Ref]heldBox
+	writing arena.Ref // the box that is partly written
+}
+
+// source is a keyspace that the walk is not done with.
+type source struct {
+	*keyspace
+	db      int // its number when the snapshot began
+	flushed bool
+}
+
+type heldBox struct {
+	frozen  Frozen
+	id      TypeID
+	dropped bool
+}
+
+// Record is what a snapshot says about a key before it writes the value.
+type Record struct {
+	DB          int
+	Deadline    int64
+	IdleSeconds int64
+}
+
+// Snapshotting reports whether a snapshot is under way.
+func (s *Store) Snapshotting() bool { return s.snapshot != nil }
+
+// BeginSnapshot fixes the moment. One snapshot runs at a time, and even one
+// that is no longer wanted must be stepped to its end.
+func (s *Store) BeginSnapshot() *Snapshot {
+	if s.snapshot != nil {
+		panic("store: two snapshots at once")
+	}
+	s.snapshot = &Snapshot{store: s, held: map[arena.Ref]heldBox{}}
+	for _, db := range s.dbs {
+		if db.Len() > 0 {
+			db.keys.Freeze()
+			s.snapshot.sources = append(s.snapshot.sources, &source{keyspace: db.keyspace, db: db.id})
+		}
+	}
+	return s.snapshot
+}
+
+// DisplacedBytes is the memory of the old entries that wait to be written.
+func (n *Snapshot) DisplacedBytes() int {
+	size := 0
+	for _, from := range n.sources {
+		size += from.keys.DisplacedBytes()
+	}
+	return size
+}
+
+// Step writes keys until w.Len() reaches about limit, or some thousands have
+// been passed, and reports whether the snapshot is complete. It calls before
+// ahead of each key. Databases may come in any order, and more than once.
+func (n *Snapshot) Step(w *rdbcodec.Writer, limit int, before func(Record)) (done bool) {
+	if n.writing != 0 && !n.continueBox(w, limit) {
+		return false
+	}
+	s := n.store
+	var db int
+	visit := func(e table.Entry) (more bool) {
+		b := body(e.Value())
+		before(Record{DB: db, Deadline: e.Deadline(), IdleSeconds: s.clock.secondsSince(b.access())})
+		w.SetKey(e.Key())
+		if !b.boxed() {
+			s.types[b.typeID()].Save(b.value(s), w)
+			return w.Len() < limit
+		}
+		n.hold(b)
+		n.writing = b.box()
+		return n.continueBox(w, limit) && w.Len() < limit
+	}
+	for _, from := range n.sources {
+		if db = from.db; !from.keys.WalkDisplaced(visit) {
+			return false
+		}
+	}
+	if len(n.sources) > 0 {
+		db = n.sources[0].db
+		n.sources[0].keys.Walk(visit)
+	}
+	return n.writing == 0 && n.retireSources()
+}
+
+// retireSources lets go of the keyspaces that are done, and reports whether all are.
+func (n *Snapshot) retireSources() (done bool) {
+	for len(n.sources) > 0 && !n.sources[0].keys.Walking() {
+		from := n.sources[0]
+		if n.sources = n.sources[1:]; from.flushed {
+			n.store.discardKeyspace(from.keyspace)
+		}
+	}
+	if len(n.sources) == 0 {
+		n.store.snapshot = nil
+	}
+	return len(n.sources) == 0
+}
+
+func (n *Snapshot) continueBox(w *rdbcodec.Writer, limit int) (done bool) {
+	box := n.writing
+	held := n.held[box]
+	if !held.frozen.Save(w, limit) {
+		return false
+	}
+	n.writing = 0
+	delete(n.held, box)
+	if held.dropped {
+		n.store.freeBox(held.id, box)
+	}
+	return true
+}
+
+// displace keeps a pending key's present state for the walk.
+func (n *Snapshot) displace(k *Key) {
+	if k.Boxed() {
+		n.hold(k.body)
+	}
+	k.db.keys.Displace(k.entry)
+}
+
+func (n *Snapshot) hold(b body) {
+	if _, held := n.held[b.box()]; !held {
+		n.held[b.box()] = heldBox{frozen: n.store.types[b.typeID()].Freeze(b.value(n.store)), id: b.typeID()}
+	}
+}
+
+// adoptBox takes over the freeing of a box, if the snapshot still needs it.
+func (n *Snapshot) adoptBox(box arena.Ref) bool {
+	held, ok := n.held[box]
+	if ok {
+		held.dropped = true
+		n.held[box] = held
+	}
+	return ok
+}
+
+// adoptKeyspace is adoptBox for the content of a flushed database.
+func (n *Snapshot) adoptKeyspace(space *keyspace) bool {
+	at := slices.IndexFunc(n.sources, func(from *source) bool { return from.keyspace == space })
+	if at >= 0 {
+		n.sources[at].flushed = true
+	}
+	return at >= 0
+}
