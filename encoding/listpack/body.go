@@ -136,7 +136,12 @@ func Find(body []byte, needle Element, stride int) int {
 			return offset
 		}
 		for range stride {
-			offset = Next(body, offset)
+			// Next, spelled out because the compiler will not inline it.
+			if size := entrySizes[body[offset]]; size != 0 {
+				offset += int(size)
+			} else {
+				offset = nextAfterLongString(body, offset)
+			}
 		}
 	}
 	return -1

@@ -15,7 +15,8 @@ const floatDigitsMax = 780
 
 // ParseFloat reads a score or another double argument. It takes decimal and
 // hexadecimal numbers and infinities. It refuses NaN, white space, and numbers
-// that overflow to infinity or underflow to zero.
+// that overflow to infinity or underflow to zero, save for those that Redis lets
+// through (see rangeUnchecked).
 func ParseFloat(text []byte) (float64, bool) {
 	// Both operands are exact, so the division rounds once and correctly.
 	if mantissa, decimals, negative, ok := scanShortDecimal(text); ok && mantissa <= 1<<53 {
@@ -72,13 +73,20 @@ func (l *literal) float() (value float64, inRange bool) {
 		if len(text) > len(prefix) {
 			var err error
 			value, err = strconv.ParseFloat(string(AppendInt(append(text, marker), exponent)), 64)
-			inRange = err == nil && value != 0
+			inRange = err == nil && value != 0 || !l.hex && rangeUnchecked(len(text), exponent)
 		}
 	}
 	if l.negative {
 		value = -value
 	}
 	return value, inRange
+}
+
+// rangeUnchecked reports whether Redis's quick decimal parser takes this many
+// digits times 10^exponent. It has no range check: 2e308 is a valid infinity
+// and 1e-330 a valid zero, though 1e309 and 1e-400 are errors.
+func rangeUnchecked(digits int, exponent int64) bool {
+	return digits <= safeDigits && -342 <= exponent && exponent <= 308
 }
 
 // AppendFloat appends value as Redis prints a double, in either protocol.
