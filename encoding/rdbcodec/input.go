@@ -134,7 +134,8 @@ func (r *Reader) fill(n int) {
 		if len(r.window) == cap(r.window) {
 			r.slide(n)
 		}
-		r.window = r.window[:len(r.window)+r.readSource(r.window[len(r.window):cap(r.window)], 1)]
+		got := r.readSource(r.window[len(r.window):cap(r.window)], 1)
+		r.window = r.window[:len(r.window)+got]
 	}
 }
 

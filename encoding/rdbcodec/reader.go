@@ -102,8 +102,8 @@ func (r *Reader) TextDouble() float64 {
 	case minusInfinity:
 		return math.Inf(-1)
 	}
-	value, err := strconv.ParseFloat(string(r.Raw(int(size))), 64)
-	if err != nil {
+	value, ok := number.ParseFloat(r.Raw(int(size)))
+	if !ok {
 		r.Corrupt("invalid double")
 		return 0
 	}

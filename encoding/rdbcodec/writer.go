@@ -99,18 +99,12 @@ func (w *Writer) Begin(code Code) {
 
 // Opcode is Begin for a record that is not a value: a pending key stays pending.
 func (w *Writer) Opcode(code Code) {
-	if version := code.since(w.Format); version > w.needed {
-		w.need(version, code)
-	}
-	w.Byte(byte(code))
-}
-
-func (w *Writer) need(version int, code Code) {
+	version := code.since(w.Format)
 	if !w.Format.allows(version) {
 		w.Fail(fmt.Errorf("RDB version %d cannot hold this %s", w.Format.Version, code.Describe(Format{})))
-		return
 	}
-	w.needed = version
+	w.needed = max(w.needed, version)
+	w.Byte(byte(code))
 }
 
 // Byte writes one byte as it is.
