@@ -18,11 +18,29 @@ func (r *Registers) Merge(sketch []byte) error {
 		mergePacked(r, (*packed)(sketch[HeaderSize:]))
 		return nil
 	}
-	return visitRuns(sketch, func(first int, run Run) {
-		for i := first; i < first+run.Length; i++ {
-			r[i] = max(r[i], run.Value)
+	first, offset := 0, HeaderSize
+	for {
+		run := RunAt(sketch, offset)
+		if run.Size == 0 || first+run.Length > RegisterCount {
+			return checkEnd(sketch, offset, first)
 		}
-	})
+		// Nearly every run is zeros or a single register. Neither takes a branch.
+		r[first] = max(r[first], run.Value)
+		if int(run.Value)*(run.Length-1) > 0 {
+			for i := first + 1; i < first+run.Length; i++ {
+				r[i] = max(r[i], run.Value)
+			}
+		}
+		first, offset = first+run.Length, offset+run.Size
+	}
+}
+
+// checkEnd tests that runs which stop at offset are all there are, and all there should be.
+func checkEnd(sketch []byte, offset, registers int) error {
+	if offset != len(sketch) || registers != RegisterCount {
+		return ErrCorrupt
+	}
+	return nil
 }
 
 // Store writes the union into a sketch that has been merged into it. A sparse
@@ -78,12 +96,20 @@ func Count(sketch []byte) (int64, error) {
 		mergePacked(&r, (*packed)(sketch[HeaderSize:]))
 		return r.Count(), nil
 	}
-	h := histogram{0: RegisterCount}
-	err := visitRuns(sketch, func(_ int, run Run) {
-		h[run.Value] += run.Length
-		h[0] -= run.Length
-	})
-	return h.estimate(), err
+	var h histogram
+	registers, offset := 0, HeaderSize
+	for registers < RegisterCount {
+		run := RunAt(sketch, offset)
+		if run.Size == 0 {
+			break
+		}
+		h[run.Value&valueMask] += run.Length
+		registers, offset = registers+run.Length, offset+run.Size
+	}
+	if err := checkEnd(sketch, offset, registers); err != nil {
+		return 0, err
+	}
+	return h.estimate(), nil
 }
 
 // A histogram says how many registers have each value.

@@ -12,7 +12,6 @@ package hll
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"slices"
 )
 
@@ -37,17 +36,28 @@ type Run struct {
 	Size   int // In bytes.
 }
 
+// shortRuns decodes one-byte runs without a branch on their kind, which would
+// be mispredicted all the time. The first byte of a longer run has length 0.
+var shortRuns = func() (runs [256]struct{ value, length uint8 }) {
+	for tag := range uint8(tagLongZeros) {
+		runs[tag].length = tag + 1
+	}
+	for low := range uint8(tagValue) {
+		runs[tagValue|low].value, runs[tagValue|low].length = low/valueRunMax+1, low%valueRunMax+1
+	}
+	return runs
+}()
+
 // RunAt decodes the run that starts at an offset in a sparse sketch. The first
 // is at HeaderSize. At the end of the sketch, or in a run cut short, Size is 0.
 func RunAt(sketch []byte, offset int) Run {
-	switch runs := sketch[offset:]; {
-	case len(runs) == 0:
-	case runs[0] >= tagValue:
-		return Run{runs[0]>>2%sparseValueMax + 1, int(runs[0]%valueRunMax) + 1, 1}
-	case runs[0] < tagLongZeros:
-		return Run{0, int(runs[0]) + 1, 1}
-	case len(runs) > 1:
-		return Run{0, int(runs[0]-tagLongZeros)<<8 | int(runs[1]) + 1, 2}
+	if offset < len(sketch) {
+		if short := shortRuns[sketch[offset]]; short.length > 0 {
+			return Run{short.value, int(short.length), 1}
+		}
+		if offset+1 < len(sketch) {
+			return Run{0, int(sketch[offset]-tagLongZeros)<<8 | int(sketch[offset+1]) + 1, 2}
+		}
 	}
 	return Run{}
 }
@@ -113,32 +123,31 @@ func (e *sparseEditor) promote(index int, value uint8) (changed bool, err error)
 // skipTowards passes runs eight bytes at a time. It stops a whole step short of
 // the register at index, so that the search which follows meets the run before it.
 func (e *sparseEditor) skipTowards(index int) {
-	runs, offset, first := e.sketch[HeaderSize:], e.skippedBytes, e.skippedRegisters
-	for offset+8 <= len(runs) {
-		size, length := measureRuns(binary.LittleEndian.Uint64(runs[offset:]))
+	runs, first := e.sketch[HeaderSize:], e.skippedRegisters
+	// Heads and tails are the first and second bytes of two-byte runs, marked by
+	// their top bits. A run that straddles two steps counts in the first.
+	var carriedTail uint64
+	for offset := e.skippedBytes; offset+8 < len(runs); offset += 8 {
+		nine := runs[offset : offset+9]
+		word, following := binary.LittleEndian.Uint64(nine), binary.LittleEndian.Uint64(nine[1:])
+		heads := word << 1 &^ word & topBits &^ carriedTail
+		// A tail may look like a head. Of adjacent marks, the lowest is a true one.
+		for clash := heads & (heads << 8); clash != 0; clash = heads & (heads << 8) {
+			heads &^= clash & -clash
+		}
+		tails := heads<<8 | carriedTail
+		headBytes := heads >> 7 * 0xff
+		lengths := word & 0x3f3f3f3f3f3f3f3f &^ (word & topBits >> 7 * 0x3c) &^ (tails >> 7 * 0xff)
+		length := sumBytes(lengths&^headBytes + (topBits &^ tails >> 7)) // Lengths are stored less one.
+		if heads != 0 {
+			length += sumBytes(lengths&headBytes)<<8 + sumBytes(following&headBytes)
+		}
 		if first+length > index {
 			return
 		}
-		e.skippedBytes, e.skippedRegisters = offset, first
-		offset, first = offset+size, first+length
+		e.skippedBytes, e.skippedRegisters = offset+int(carriedTail>>7), first
+		first, carriedTail = first+length, heads>>56
 	}
-}
-
-// measureRuns adds up the whole runs in eight bytes that start with one.
-func measureRuns(word uint64) (size, length int) {
-	// heads marks the first byte of each two-byte run. A second byte may look like
-	// a head too, so where two marks are adjacent the lowest pair loses its second.
-	heads := word << 1 &^ word & topBits
-	for clash := heads & (heads << 8); clash != 0; clash = heads & (heads << 8) {
-		heads &^= clash & -clash
-	}
-	size = 8
-	if heads >= 1<<63 {
-		size, word, heads = 7, word&(1<<56-1), heads&(1<<56-1)
-	}
-	headBytes := heads >> 7 * 0xff
-	lengths := word & (0x3f3f3f3f3f3f3f3f&^(word&topBits>>7*0x3c) | headBytes<<8)
-	return size, size - bits.OnesCount64(heads) + sumBytes(lengths&^headBytes) + sumBytes(lengths&headBytes)<<8
 }
 
 func sumBytes(word uint64) int {
@@ -159,23 +168,4 @@ func joinRuns(sketch []byte, offset int) []byte {
 		}
 	}
 	return sketch
-}
-
-// visitRuns calls visit with each run that is not zeros and its first register.
-func visitRuns(sketch []byte, visit func(first int, run Run)) error {
-	first := 0
-	for offset := HeaderSize; offset < len(sketch); {
-		run := RunAt(sketch, offset)
-		if run.Size == 0 || first+run.Length > RegisterCount {
-			return ErrCorrupt
-		}
-		if run.Value > 0 {
-			visit(first, run)
-		}
-		offset, first = offset+run.Size, first+run.Length
-	}
-	if first != RegisterCount {
-		return ErrCorrupt
-	}
-	return nil
 }

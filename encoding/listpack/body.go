@@ -23,16 +23,17 @@ func At(body []byte, offset int) (e Element, next int) {
 	case tag == tagInt64:
 		return Element{integer: int64(binary.LittleEndian.Uint64(body[offset+1:]))}, offset + 10
 	}
-	start, end := longString(body, offset)
-	return Element{text: body[start:end:end]}, end + backLengthSize(end-offset)
+	head, size := longString(body[offset:])
+	return Element{text: body[offset:][head:size:size]}, offset + size + backLengthSize(size)
 }
 
-// longString locates the bytes of a string whose head is longer than its tag.
-func longString(body []byte, offset int) (start, end int) {
-	if body[offset] == tagString32 {
-		return offset + 5, offset + 5 + int(binary.LittleEndian.Uint32(body[offset+1:]))
+// longString measures a string entry whose head is longer than its tag: the
+// head, and the head with the bytes.
+func longString(entry []byte) (head, size int) {
+	if entry[0] == tagString32 {
+		return 5, 5 + int(binary.LittleEndian.Uint32(entry[1:]))
 	}
-	return offset + 2, offset + 2 + int(binary.BigEndian.Uint16(body[offset:])&string12Max)
+	return 2, 2 + int(binary.BigEndian.Uint16(entry)&string12Max)
 }
 
 // entrySizes gives the size of an entry by its first byte, or 0 where that byte
@@ -57,12 +58,8 @@ func Next(body []byte, offset int) int {
 	if size := entrySizes[body[offset]]; size != 0 {
 		return offset + int(size)
 	}
-	return nextAfterLongString(body, offset)
-}
-
-func nextAfterLongString(body []byte, offset int) int {
-	_, end := longString(body, offset)
-	return end + backLengthSize(end-offset)
+	_, size := longString(body[offset:])
+	return offset + size + backLengthSize(size)
 }
 
 // Prev returns the offset of the entry that ends at offset, which must not be 0.
@@ -136,11 +133,13 @@ func Find(body []byte, needle Element, stride int) int {
 			return offset
 		}
 		for range stride {
-			// Next, spelled out because the compiler will not inline it.
-			if size := entrySizes[body[offset]]; size != 0 {
-				offset += int(size)
+			// Each step waits for the one before, so the commonest avoid a call and a table.
+			if tag := int(body[offset]); tag < tagString6 {
+				offset += 2
+			} else if tag < tagInt13 {
+				offset += tag - tagString6 + 2
 			} else {
-				offset = nextAfterLongString(body, offset)
+				offset = Next(body, offset)
 			}
 		}
 	}

@@ -69,7 +69,7 @@ func checkedSize(data []byte) int {
 	if tag > tagString32 || len(data) < 2 || tag == tagString32 && len(data) < 5 {
 		return 0
 	}
-	_, size := longString(data, 0)
+	_, size := longString(data)
 	end := size + backLengthSize(size)
 	if size < len(data) && data[size] == 0 {
 		end++ // Redis 7 puts a zero group before the back lengths 2^14-1, 2^21-1 and 2^28-1.

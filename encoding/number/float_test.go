@@ -63,7 +63,7 @@ func TestParseFloat(t *testing.T) {
 		assert.True(t, ok, text)
 		assert.Equal(t, math.Float64bits(want), math.Float64bits(value), text)
 	}
-	for _, text := range []string{" ", "1 ", ".", "-", "+-1", "1e", "1e+", "0x", "1_0", "1..", "nan", "infinit", "1d5"} {
+	for _, text := range []string{" ", "1 ", ".", "-", "+-1", "1e", "1e+", "0x", "1_0", "1..", "nan", "infi", "1d5"} {
 		_, ok := ParseFloatLenient([]byte(text))
 		assert.False(t, ok, text)
 	}
