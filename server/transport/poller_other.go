@@ -1,0 +1,17 @@
+//go:build !linux
+
+package transport
+
+import "time"
+
+// Only Linux has a poller. Elsewhere a hub's is always nil, so it waits on a
+// channel and none of these methods is reached.
+type poller struct{}
+
+func (*poller) poll(time.Duration) {}
+func (*poller) interrupt()         {}
+func (*poller) close()             {}
+
+func (l *Listener) serveWithPoller(socket socketListener) error {
+	return l.serveWithGoroutines(socket)
+}
