@@ -60,3 +60,18 @@ func Quote(words []string) string {
 	}
 	return string(line)
 }
+
+// ClientLine returns the fields of c's line in the text of CLIENT LIST, or none if it has no line.
+func ClientLine(clientList string, c *Client) map[string]string {
+	fields := map[string]string{}
+	for line := range strings.Lines(clientList) {
+		if !strings.Contains(line, " addr="+c.Conn.LocalAddr().String()+" ") {
+			continue
+		}
+		for field := range strings.FieldsSeq(line) {
+			name, value, _ := strings.Cut(field, "=")
+			fields[name] = value
+		}
+	}
+	return fields
+}

@@ -1,0 +1,2 @@
+// Package interop holds the tests that need real Redis programs. They build with the tag "interop".
+package interop

@@ -1,0 +1,40 @@
+//go:build interop
+
+package interop
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kermes-db/kermes/tests/compat"
+	"github.com/kermes-db/kermes/tests/harness"
+)
+
+var record = flag.Bool("record", false, "rewrite the transcripts that -run selects with Redis's replies")
+
+// TestTranscripts proves that what the transcripts expect of Kermes is what Redis does.
+func TestTranscripts(t *testing.T) {
+	files, err := compat.Load("../compat/testdata")
+	require.NoError(t, err)
+	for _, file := range files {
+		t.Run(file.Name(), func(t *testing.T) {
+			t.Parallel()
+			play := (*compat.Case).Check
+			if *record {
+				play = (*compat.Case).Record
+				t.Cleanup(func() { require.NoError(t, os.WriteFile(file.Path, []byte(file.String()), 0o644)) })
+			}
+			for _, c := range file.Cases {
+				t.Run(c.Name, func(t *testing.T) {
+					t.Parallel()
+					if err := play(c, harness.StartPeer(t, harness.Redis)); err != nil {
+						t.Fatal(err)
+					}
+				})
+			}
+		})
+	}
+}
