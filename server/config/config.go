@@ -1,0 +1,142 @@
+// Package config holds the server's settings. One table (table.go) describes
+// every setting of Redis 8.8, and drives redis.conf, the command line, CONFIG
+// GET, CONFIG SET and docs/configuration.md.
+//
+// A setting that has an effect lives in a typed field of Config. The others are
+// checked like any setting and kept as text. To give one an effect, declare its
+// field and change its row from later(name, default, kind) to
+// active(name, default, kind.in(&c.Field)).
+package config
+
+import (
+	"maps"
+	"path/filepath"
+
+	"github.com/kermes-db/kermes/server/logging"
+)
+
+// Config is a server's settings; start from Default or Load. Once the server
+// runs, only its executor may touch it. Slices are replaced, never edited.
+type Config struct {
+	Port                    int      // 0 turns TCP off
+	Bind                    []string // "*" and "::*" are wildcards; a leading "-" marks an address as optional
+	UnixSocket              string
+	UnixSocketPerm          int // 0 leaves the mode to the umask
+	TCPBacklog              int
+	TCPKeepAlive            int // seconds; 0 is off
+	Timeout                 int // idle seconds before a client is closed; 0 is never
+	MaxClients              int
+	IOThreads               int
+	ProtoMaxBulkLen         int // bytes
+	ClientQueryBufferLimit  int // bytes
+	ClientOutputBufferLimit OutputLimits
+
+	ProtectedMode          bool
+	RequirePass            string
+	EnableDebugCommand     Access
+	EnableProtectedConfigs Access
+	RenamedCommands        []Rename
+
+	File     string // absolute path of the configuration file, if there is one
+	Dir      string // absolute; see Path
+	PIDFile  string
+	LogFile  string // empty for standard output
+	LogLevel logging.Level
+
+	Databases          int
+	Hz                 int
+	ActiveExpireEffort int
+
+	HashMaxListpackEntries int
+	HashMaxListpackValue   int
+	ListMaxListpackSize    int
+	SetMaxIntsetEntries    int
+	SetMaxListpackEntries  int
+	SetMaxListpackValue    int
+	ZSetMaxListpackEntries int
+	ZSetMaxListpackValue   int
+	StreamNodeMaxBytes     int
+	StreamNodeMaxEntries   int
+	StreamIdmpDuration     int // seconds
+	StreamIdmpMaxSize      int
+	HLLSparseMaxBytes      int
+
+	NotifyKeyspaceEvents string // one letter per class, with "A" spelled out
+	TrackingTableMaxKeys int
+	BusyReplyThreshold   int // milliseconds
+
+	stored map[string]string // settings without a field, once they were set
+	named  map[string]bool
+}
+
+// OutputLimits bounds the unsent replies of each class of client.
+type OutputLimits struct {
+	Normal, Replica, PubSub OutputLimit
+}
+
+// OutputLimit closes a client whose unsent replies reach Hard bytes, or stay at
+// Soft bytes or more for over SoftSeconds. A size of 0 is no limit.
+type OutputLimit struct {
+	Hard, Soft, SoftSeconds int
+}
+
+// Access says which clients may do something dangerous.
+type Access int
+
+// The values of the enable-* settings.
+const (
+	AccessNo Access = iota
+	AccessYes
+	AccessLocal
+)
+
+// Allows reports whether a client may proceed. A local client is one on a Unix
+// socket or a loopback address.
+func (a Access) Allows(local bool) bool {
+	return a == AccessYes || a == AccessLocal && local
+}
+
+// Rename is one rename-command directive. Only the server knows its commands, so
+// it checks the names, and cites Origin when one is wrong.
+type Rename struct {
+	From, To string // an empty To removes the command
+	Origin   Origin
+}
+
+// Notice is a line for the log about a setting that does less than it says.
+type Notice string
+
+// Default returns the settings of a server that was given none.
+func Default() *Config {
+	c := &Config{stored: map[string]string{}, named: map[string]bool{}}
+	for _, s := range c.table() {
+		if !s.value.hasField() {
+			continue
+		}
+		// Only dir can fail, when the working directory is gone. It then stays empty,
+		// which leaves paths relative.
+		_, _ = s.value.set(s.arguments(s.preset))
+	}
+	return c
+}
+
+// Clone returns a copy that later changes to c do not reach.
+func (c *Config) Clone() *Config {
+	clone := *c
+	clone.stored = maps.Clone(c.stored)
+	clone.named = maps.Clone(c.named)
+	return &clone
+}
+
+// Named reports whether a file, the command line or CONFIG SET gave a value,
+// even the default one, for the setting whose main name this is.
+func (c *Config) Named(name string) bool { return c.named[name] }
+
+// Path resolves a file name against Dir. Redis changes its working directory
+// instead, which a process with several servers cannot do.
+func (c *Config) Path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(c.Dir, name)
+}

@@ -1,0 +1,301 @@
+package config
+
+import "github.com/kermes-db/kermes/server/logging"
+
+// databasesMax bounds the memory that empty databases take at start-up.
+const databasesMax = 1 << 20
+
+// Reasons that several rows share.
+const (
+	acceptsFreely = "Kermes paces new connections itself"
+	ownBatches    = "Kermes sizes its prefetch batches itself"
+	noModules     = "Kermes cannot load modules"
+	noTitle       = "the process title is never changed"
+	goCrashes     = "a crash prints Go's own report"
+	noPinning     = "the Go runtime places threads; use taskset or a cpuset"
+	noFork        = "Kermes never forks"
+
+	noACL         = "ACL users are not supported yet; requirepass is"
+	noTLS         = "TLS is not supported yet"
+	noPersistence = "persistence is not supported yet, so the data would not be saved"
+	noReplication = "replication is not supported yet"
+	noCluster     = "cluster mode is not supported yet"
+)
+
+// section is a group of settings under one heading of the docs.
+type section struct {
+	title    string
+	settings []setting
+}
+
+func (c *Config) sections() []section {
+	return []section{
+		{"Connections", c.connectionSettings()},
+		{"Security", c.securitySettings()},
+		{"Process", c.processSettings()},
+		{"Data", c.dataSettings()},
+		{"Memory", memorySettings()},
+		{"Persistence", persistenceSettings()},
+		{"Replication", replicationSettings()},
+		{"Cluster", clusterSettings()},
+	}
+}
+
+// table lists every setting, bound to the fields of c.
+func (c *Config) table() []setting {
+	var table []setting
+	for _, section := range c.sections() {
+		table = append(table, section.settings...)
+	}
+	return table
+}
+
+func (c *Config) connectionSettings() []setting {
+	return []setting{
+		active("port", "6379", integer(0, portMax).in(&c.Port)),
+		active("bind", "* -::*", addresses().in(&c.Bind)),
+		active("unixsocket", "", text().in(&c.UnixSocket)).is(immutable),
+		active("unixsocketperm", "0", permissions().in(&c.UnixSocketPerm)).is(immutable),
+		active("tcp-backlog", "511", integer(0, int32Max).in(&c.TCPBacklog)).is(immutable),
+		active("tcp-keepalive", "300", integer(0, int32Max).in(&c.TCPKeepAlive)),
+		active("timeout", "0", integer(0, int32Max).in(&c.Timeout)),
+		active("maxclients", "10000", integer(1, uint32Max).in(&c.MaxClients)),
+		active("io-threads", "1", integer(1, 128).in(&c.IOThreads)).is(immutable),
+		active("proto-max-bulk-len", "536870912", size(1<<20).in(&c.ProtoMaxBulkLen)),
+		active("client-query-buffer-limit", "1073741824", size(1<<20).in(&c.ClientQueryBufferLimit)),
+		active("client-output-buffer-limit", "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
+			c.outputLimits().in(&c.ClientOutputBufferLimit)),
+		later("bind-source-addr", "", text()),
+		later("socket-mark-id", "0", integer(0, uint32Max)).is(immutable),
+		moot("max-new-connections-per-cycle", "10", integer(1, 1000), acceptsFreely),
+		moot("max-new-tls-connections-per-cycle", "1", integer(1, 1000), acceptsFreely),
+		moot("lookahead", "16", integer(1, int32Max), ownBatches),
+		moot("prefetch-batch-max-size", "16", integer(0, 128), ownBatches).is(hidden),
+	}
+}
+
+func (c *Config) securitySettings() []setting {
+	return []setting{
+		active("protected-mode", "yes", boolean().in(&c.ProtectedMode)),
+		active("requirepass", "", text().in(&c.RequirePass)).is(sensitive),
+		active("enable-debug-command", "no", access().in(&c.EnableDebugCommand)).is(immutable),
+		active("enable-protected-configs", "no", access().in(&c.EnableProtectedConfigs)).is(immutable),
+		moot("enable-module-command", "no", access(), noModules).is(immutable),
+		refused("aclfile", "", text(), noACL).is(immutable),
+		later("acllog-max-len", "128", integer(0, int64Max)),
+		later("acl-pubsub-default", "resetchannels", choice("allchannels resetchannels")),
+		refused("tls-port", "0", integer(0, portMax), noTLS),
+		refused("tls-replication", "no", boolean(), noTLS),
+		refused("tls-cluster", "no", boolean(), noTLS),
+		later("tls-auth-clients", "yes", choice("no yes optional")),
+		later("tls-auth-clients-user", "off", choice("CN off")),
+		later("tls-ca-cert-dir", "", text()),
+		later("tls-ca-cert-file", "", text()),
+		later("tls-cert-file", "", text()),
+		later("tls-key-file", "", text()),
+		later("tls-key-file-pass", "", text()).is(sensitive),
+		later("tls-client-cert-file", "", text()),
+		later("tls-client-key-file", "", text()),
+		later("tls-client-key-file-pass", "", text()).is(sensitive),
+		later("tls-ciphers", "", text()),
+		later("tls-ciphersuites", "", text()),
+		later("tls-dh-params-file", "", text()),
+		later("tls-prefer-server-ciphers", "no", boolean()),
+		later("tls-protocols", "", text()),
+		later("tls-session-caching", "yes", boolean()),
+		later("tls-session-cache-size", "20480", integer(0, int32Max)),
+		later("tls-session-cache-timeout", "300", integer(0, int32Max)),
+	}
+}
+
+func (c *Config) processSettings() []setting {
+	return []setting{
+		active("dir", ".", c.directory().in(&c.Dir)).is(protected),
+		active("pidfile", "", text().in(&c.PIDFile)).is(immutable),
+		active("logfile", "", text().in(&c.LogFile)).is(immutable),
+		active("loglevel", "notice", enum[logging.Level]("debug verbose notice warning nothing").in(&c.LogLevel)),
+		active("hz", "10", frequency().in(&c.Hz)),
+		later("daemonize", "no", boolean()).is(immutable),
+		later("supervised", "no", choice("upstart systemd auto no")).is(immutable),
+		later("syslog-enabled", "no", boolean()).is(immutable),
+		later("syslog-ident", "redis", text()).is(immutable),
+		later("syslog-facility", "local0", choice("user local0 local1 local2 local3 local4 local5 local6 local7")).is(immutable),
+		later("hide-user-data-from-log", "no", boolean()),
+		later("oom-score-adj", "no", oomMode()),
+		later("oom-score-adj-values", "0 200 800", oomScores()),
+		later("shutdown-on-sigint", "default", shutdownOptions()),
+		later("shutdown-on-sigterm", "default", shutdownOptions()),
+		later("shutdown-timeout", "10", integer(0, int32Max)),
+		later("slowlog-log-slower-than", "10000", integer(-1, int64Max)),
+		later("slowlog-max-len", "128", integer(0, int64Max)),
+		later("slowlog-entry-max-argc", "32", integer(2, int32Max)),
+		later("slowlog-entry-max-string-len", "128", integer(1, int64Max)),
+		later("latency-monitor-threshold", "0", integer(0, int64Max)),
+		later("latency-tracking", "yes", boolean()),
+		later("latency-tracking-info-percentiles", "50 99 99.9", percentiles()),
+		moot("dynamic-hz", "yes", boolean(), "periodic work does not speed up with the number of clients"),
+		moot("always-show-logo", "no", boolean(), "there is no logo").is(immutable),
+		moot("set-proc-title", "yes", boolean(), noTitle).is(immutable),
+		moot("proc-title-template", "{title} {listen-addr} {server-mode}", text(), noTitle),
+		moot("ignore-warnings", "", text(), "the kernel checks that it silences concern fork"),
+		moot("crash-log-enabled", "yes", boolean(), goCrashes),
+		moot("crash-memcheck-enabled", "yes", boolean(), goCrashes),
+		moot("use-exit-on-panic", "no", boolean(), goCrashes).is(hidden),
+		moot("watchdog-period", "0", integer(0, int32Max), "there is no software watchdog").is(hidden),
+		moot("server-cpulist", "", text(), noPinning).or("server_cpulist").is(immutable),
+		moot("bio-cpulist", "", text(), noPinning).or("bio_cpulist").is(immutable),
+		moot("aof-rewrite-cpulist", "", text(), noFork).or("aof_rewrite_cpulist").is(immutable),
+		moot("bgsave-cpulist", "", text(), noFork).or("bgsave_cpulist").is(immutable),
+	}
+}
+
+func (c *Config) dataSettings() []setting {
+	return []setting{
+		active("databases", "16", integer(1, databasesMax).in(&c.Databases)).is(immutable),
+		active("active-expire-effort", "1", integer(1, 10).in(&c.ActiveExpireEffort)),
+		active("hash-max-listpack-entries", "512", integer(0, int64Max).in(&c.HashMaxListpackEntries)).or("hash-max-ziplist-entries"),
+		active("hash-max-listpack-value", "64", size(0).in(&c.HashMaxListpackValue)).or("hash-max-ziplist-value"),
+		active("list-max-listpack-size", "-2", integer(int32Min, int32Max).in(&c.ListMaxListpackSize)).or("list-max-ziplist-size"),
+		later("list-compress-depth", "0", integer(0, int32Max)),
+		active("set-max-intset-entries", "512", integer(0, int64Max).in(&c.SetMaxIntsetEntries)),
+		active("set-max-listpack-entries", "128", integer(0, int64Max).in(&c.SetMaxListpackEntries)),
+		active("set-max-listpack-value", "64", integer(0, int64Max).in(&c.SetMaxListpackValue)),
+		active("zset-max-listpack-entries", "128", integer(0, int64Max).in(&c.ZSetMaxListpackEntries)).or("zset-max-ziplist-entries"),
+		active("zset-max-listpack-value", "64", size(0).in(&c.ZSetMaxListpackValue)).or("zset-max-ziplist-value"),
+		active("stream-node-max-bytes", "4096", size(0).in(&c.StreamNodeMaxBytes)),
+		active("stream-node-max-entries", "100", integer(0, int64Max).in(&c.StreamNodeMaxEntries)),
+		active("stream-idmp-duration", "100", integer(1, 86400).in(&c.StreamIdmpDuration)),
+		active("stream-idmp-maxsize", "100", integer(1, 10000).in(&c.StreamIdmpMaxSize)),
+		active("hll-sparse-max-bytes", "3000", size(0).in(&c.HLLSparseMaxBytes)),
+		active("notify-keyspace-events", "", eventClasses().in(&c.NotifyKeyspaceEvents)),
+		active("tracking-table-max-keys", "1000000", integer(0, int64Max).in(&c.TrackingTableMaxKeys)),
+		active("busy-reply-threshold", "5000", integer(0, int64Max).in(&c.BusyReplyThreshold)).or("lua-time-limit"),
+		later("lua-enable-deprecated-api", "no", boolean()).is(immutable | hidden),
+		later("lazyexpire-nested-arbitrary-keys", "yes", boolean()).is(hidden),
+		later("array-slice-size", "4096", powerOfTwo("array-slice-size", 256, 65536)),
+		later("array-sparse-kmax", "10", integer(0, 256)),
+		later("array-sparse-kmin", "5", integer(0, 256)),
+		later("vset-force-single-threaded-execution", "no", boolean()),
+		moot("activerehashing", "yes", boolean(), "tables grow a segment at a time, so no rehash is ever pending"),
+		moot("locale-collate", "", text(), "strings are compared byte by byte"),
+	}
+}
+
+func memorySettings() []setting {
+	return []setting{
+		later("maxmemory", "0", unsignedSize()),
+		later("maxmemory-policy", "noeviction", choice("volatile-lru volatile-lfu volatile-random volatile-ttl volatile-lrm "+
+			"allkeys-lru allkeys-lfu allkeys-random allkeys-lrm noeviction")),
+		later("maxmemory-samples", "5", integer(1, 64)),
+		later("maxmemory-eviction-tenacity", "10", integer(0, 100)),
+		later("maxmemory-clients", "0", sizeOrPercent()),
+		later("lfu-decay-time", "1", integer(0, int32Max)),
+		later("lfu-log-factor", "10", integer(0, int32Max)),
+		later("lazyfree-lazy-eviction", "no", boolean()),
+		later("lazyfree-lazy-expire", "no", boolean()),
+		later("lazyfree-lazy-server-del", "no", boolean()),
+		later("lazyfree-lazy-user-del", "no", boolean()),
+		later("lazyfree-lazy-user-flush", "no", boolean()),
+		later("activedefrag", "no", boolean()),
+		later("active-defrag-cycle-min", "1", integer(1, 99)),
+		later("active-defrag-cycle-max", "25", integer(1, 99)),
+		later("active-defrag-ignore-bytes", "104857600", size(1)),
+		later("active-defrag-max-scan-fields", "1000", integer(1, int64Max)),
+		later("active-defrag-threshold-lower", "10", integer(0, 1000)),
+		later("active-defrag-threshold-upper", "100", integer(0, 1000)),
+		later("key-memory-histograms", "no", boolean()),
+		later("disable-thp", "yes", boolean()).is(immutable),
+		moot("jemalloc-bg-thread", "yes", boolean(), "memory does not come from jemalloc"),
+	}
+}
+
+func persistenceSettings() []setting {
+	return []setting{
+		refused("save", "", savePoints(), noPersistence).is(cumulative),
+		refused("appendonly", "no", boolean(), noPersistence),
+		later("dbfilename", "dump.rdb", baseName("dbfilename", "filename")).is(protected),
+		later("rdbchecksum", "yes", boolean()).is(immutable),
+		later("rdbcompression", "yes", boolean()),
+		later("rdb-save-incremental-fsync", "yes", boolean()),
+		later("rdb-del-sync-files", "no", boolean()),
+		later("stop-writes-on-bgsave-error", "yes", boolean()),
+		later("sanitize-dump-payload", "no", choice("no yes clients")),
+		later("appenddirname", "appendonlydir", requiredBaseName("appenddirname", "dirname")).is(immutable),
+		later("appendfilename", "appendonly.aof", requiredBaseName("appendfilename", "filename")).is(immutable),
+		later("appendfsync", "everysec", choice("everysec always no")),
+		later("no-appendfsync-on-rewrite", "no", boolean()),
+		later("auto-aof-rewrite-percentage", "100", integer(0, int32Max)),
+		later("auto-aof-rewrite-min-size", "67108864", size(0)),
+		later("aof-load-truncated", "yes", boolean()),
+		later("aof-load-corrupt-tail-max-size", "0", integer(0, int64Max)),
+		later("aof-rewrite-incremental-fsync", "yes", boolean()),
+		later("aof-timestamp-enabled", "no", boolean()),
+		later("aof-use-rdb-preamble", "yes", boolean()),
+		later("aof-disable-auto-gc", "no", boolean()).is(hidden),
+		later("key-load-delay", "0", integer(int32Min, int32Max)).is(hidden),
+		later("rdb-key-save-delay", "0", integer(int32Min, int32Max)).is(hidden),
+		later("loading-process-events-interval-bytes", "524288", integer(1024, int32Max)).is(hidden),
+		later("propagation-error-behavior", "ignore", choice("ignore panic panic-on-replicas")),
+	}
+}
+
+func replicationSettings() []setting {
+	return []setting{
+		refused("replicaof", "", primaryAddress(), noReplication).or("slaveof").is(immutable),
+		later("masterauth", "", text()).is(sensitive),
+		later("masteruser", "", text()).is(sensitive),
+		later("min-replicas-max-lag", "10", integer(0, int32Max)).or("min-slaves-max-lag"),
+		later("min-replicas-to-write", "0", integer(0, int32Max)).or("min-slaves-to-write"),
+		later("repl-backlog-size", "1048576", size(1)),
+		later("repl-backlog-ttl", "3600", integer(0, int64Max)),
+		later("repl-disable-tcp-nodelay", "no", boolean()),
+		later("repl-diskless-load", "disabled", choice("disabled on-empty-db swapdb flushdb")),
+		later("repl-diskless-sync", "yes", boolean()),
+		later("repl-diskless-sync-delay", "5", integer(0, int32Max)),
+		later("repl-diskless-sync-max-replicas", "0", integer(0, int32Max)),
+		later("repl-ping-replica-period", "10", integer(1, int32Max)).or("repl-ping-slave-period"),
+		later("repl-rdb-channel", "yes", boolean()).is(hidden),
+		later("repl-timeout", "60", integer(1, int32Max)),
+		later("replica-announce-ip", "", text()).or("slave-announce-ip"),
+		later("replica-announce-port", "0", integer(0, portMax)).or("slave-announce-port"),
+		later("replica-announced", "yes", boolean()),
+		later("replica-full-sync-buffer-limit", "0", size(0)),
+		later("replica-ignore-disk-write-errors", "no", boolean()),
+		later("replica-ignore-maxmemory", "yes", boolean()).or("slave-ignore-maxmemory"),
+		later("replica-lazy-flush", "no", boolean()).or("slave-lazy-flush"),
+		later("replica-priority", "100", integer(0, int32Max)).or("slave-priority"),
+		later("replica-read-only", "yes", boolean()).or("slave-read-only"),
+		later("replica-serve-stale-data", "yes", boolean()).or("slave-serve-stale-data"),
+	}
+}
+
+func clusterSettings() []setting {
+	return []setting{
+		refused("cluster-enabled", "no", boolean(), noCluster).is(immutable),
+		later("cluster-config-file", "nodes.conf", text()).is(immutable),
+		later("cluster-port", "0", integer(0, portMax)).is(immutable),
+		later("cluster-allow-pubsubshard-when-down", "yes", boolean()),
+		later("cluster-allow-reads-when-down", "no", boolean()),
+		later("cluster-allow-replica-migration", "yes", boolean()),
+		later("cluster-announce-bus-port", "0", integer(0, portMax)),
+		later("cluster-announce-hostname", "", hostName("-.")),
+		later("cluster-announce-human-nodename", "", nodeName()),
+		later("cluster-announce-ip", "", hostName("-.:")),
+		later("cluster-announce-port", "0", integer(0, portMax)),
+		later("cluster-announce-tls-port", "0", integer(0, portMax)),
+		later("cluster-compatibility-sample-ratio", "0", integer(0, 100)),
+		later("cluster-link-sendbuf-limit", "0", unsignedSize()),
+		later("cluster-migration-barrier", "1", integer(0, int32Max)),
+		later("cluster-node-timeout", "15000", integer(0, int64Max)),
+		later("cluster-ping-interval", "0", integer(0, int64Max)).is(hidden),
+		later("cluster-preferred-endpoint-type", "ip", choice("ip hostname unknown-endpoint")),
+		later("cluster-replica-no-failover", "no", boolean()).or("cluster-slave-no-failover"),
+		later("cluster-replica-validity-factor", "10", integer(0, int32Max)).or("cluster-slave-validity-factor"),
+		later("cluster-require-full-coverage", "yes", boolean()),
+		later("cluster-slot-migration-handoff-max-lag-bytes", "1048576", size(0)),
+		later("cluster-slot-migration-max-archived-tasks", "32", integer(1, int32Max)).is(hidden),
+		later("cluster-slot-migration-sync-buffer-drain-timeout", "60000", integer(0, int64Max)).is(hidden),
+		later("cluster-slot-migration-write-pause-timeout", "10000", integer(0, int64Max)),
+		later("cluster-slot-stats-enabled", "no", choices("no yes cpu net mem")),
+	}
+}
