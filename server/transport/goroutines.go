@@ -30,9 +30,10 @@ import (
 const (
 	// An idle reader holds its buffer, so buffers start small and grow only
 	// while reads fill them.
-	readerBytesMin = 2 << 10
-	readerBytesMax = 256 << 10
-	readerGrowth   = 16
+	readerBytesMin     = 2 << 10
+	readerBytesMax     = 256 << 10
+	readerIdleBytesMax = 20 << 10
+	readerGrowth       = 16
 	// redconBytesMax bounds what redcon parses of one read, since it never
 	// gives back a buffer that it has grown.
 	redconBytesMax = 16 << 10
@@ -105,7 +106,13 @@ func (l *Listener) serveWithGoroutines(socket net.Listener) error {
 
 func collectPipeline(c redcon.Conn, first redcon.Command) {
 	read := &c.NetConn().(*goroutineLink).read
+	known := len(read.commands)
 	read.commands = append(append(read.commands, first), c.ReadPipeline()...)
+	for _, command := range read.commands[known:] {
+		for i, arg := range command.Args {
+			command.Args[i] = arg[:len(arg):len(arg)] // An append to one must not reach the next.
+		}
+	}
 }
 
 // Accept retries by itself, as redcon would do so without a pause.
@@ -173,7 +180,7 @@ func (l *goroutineLink) readSocket() {
 	if size == len(buffer.Bytes) {
 		l.readSize = min(l.readSize*readerGrowth, readerBytesMax)
 	} else {
-		l.readSize = min(max(2*size, readerBytesMin), readerBytesMax)
+		l.readSize = min(max(2*size, readerBytesMin), readerIdleBytesMax)
 	}
 
 	front, plain := buffer.Bytes[:min(size, redconBytesMax)], 0

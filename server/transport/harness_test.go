@@ -71,7 +71,8 @@ func (r *rig) Readable(c *Conn) {
 }
 
 func (r *rig) Closed(c *Conn, reason error) {
-	require.NotContains(r, r.closed, c)
+	_, again := r.closed[c]
+	require.False(r, again, "Closed was called twice")
 	r.closed[c] = reason
 }
 

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -28,16 +29,22 @@ const (
 	// writeBytesEnough, so that a long reply cannot hold up the others.
 	writeSlicesMax   = 256
 	writeBytesEnough = 2 << 20
+	// yieldPeriod is just under the 10 ms after which the runtime preempts a
+	// goroutine. Each preemption sets the runtime's monitor thread polling every
+	// 20 µs, which was measured at 8% of the CPU for a lone client.
+	yieldPeriod = 8 * time.Millisecond
+	// waitMax keeps a timeout in range for epoll_wait.
+	waitMax = 24 * time.Hour
 )
 
 type poller struct {
 	hub      *Hub
 	epoll    int
-	wakeup   int         // an eventfd
-	sockets  []*socket   // by descriptor
-	paused   []*socket   // listeners that failed to accept
-	resumeAt time.Time   // when they try again
-	waiter   epollWaiter // the state of wait
+	wakeup   int       // an eventfd
+	sockets  []*socket // by descriptor
+	paused   []*socket // listeners that failed to accept
+	resumeAt time.Time // when they try again
+	yielded  time.Time
 	events   [eventsMax]unix.EpollEvent
 	slices   [writeSlicesMax][]byte
 	iovecs   [writeSlicesMax]unix.Iovec
@@ -158,7 +165,7 @@ func (p *poller) poll(timeout time.Duration) {
 			p.paused = slices.DeleteFunc(p.paused, func(s *socket) bool { return s.watch(unix.EPOLLIN) == nil })
 		}
 	}
-	for _, event := range p.events[:p.waiter.wait(p.epoll, p.events[:], timeout)] {
+	for _, event := range p.wait(timeout) {
 		if int(event.Fd) >= len(p.sockets) || p.sockets[event.Fd] == nil {
 			continue // The wake-up.
 		}
@@ -175,6 +182,16 @@ func (p *poller) poll(timeout time.Duration) {
 			s.resumeWriting()
 		}
 	}
+}
+
+func (p *poller) wait(timeout time.Duration) []unix.EpollEvent {
+	if time.Since(p.yielded) > yieldPeriod {
+		p.yielded = time.Now()
+		runtime.Gosched()
+	}
+	milliseconds := (min(max(timeout, 0), waitMax) + time.Millisecond - 1) / time.Millisecond
+	n, _ := unix.EpollWait(p.epoll, p.events[:], int(milliseconds)) // It can only be interrupted.
+	return p.events[:max(n, 0)]
 }
 
 func (s *socket) accept() {

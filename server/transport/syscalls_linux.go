@@ -5,8 +5,6 @@ package transport
 // file layer's checks that read and write go through.
 
 import (
-	"math"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -34,14 +32,4 @@ func transmit(fd int, slices [][]byte, iovecs []unix.Iovec) (int, unix.Errno) {
 	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
 	clear(iovecs[:len(slices)])
 	return int(n), errno
-}
-
-type epollWaiter struct{}
-
-// wait returns how many events it stored. Its only possible error is an
-// interruption, which counts as none.
-func (w *epollWaiter) wait(epoll int, events []unix.EpollEvent, timeout time.Duration) int {
-	milliseconds := (min(max(timeout, 0), math.MaxInt32*time.Millisecond) + time.Millisecond - 1) / time.Millisecond
-	n, _ := unix.EpollWait(epoll, events, int(milliseconds))
-	return max(n, 0)
 }
