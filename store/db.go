@@ -1,6 +1,8 @@
 package store
 
 import (
+	"iter"
+
 	"github.com/kermes-db/kermes/store/arena"
 	"github.com/kermes-db/kermes/store/effect"
 	"github.com/kermes-db/kermes/store/event"
@@ -94,6 +96,9 @@ func (db *DB) Contains(name []byte) bool {
 	return e.Exists() && !db.store.Expired(e.Deadline())
 }
 
+// Holds is Contains for a key that may have expired without being found yet.
+func (db *DB) Holds(name []byte) bool { return db.keys.Get(name).Exists() }
+
 // Notify sends a keyspace event.
 func (db *DB) Notify(class event.Class, name string, key []byte) {
 	if db.store.notified&class != 0 {
@@ -122,23 +127,31 @@ func (db *DB) Names(yield func([]byte) bool) {
 	}
 }
 
-// Scan visits about count keys from cursor on and returns the next cursor; see
-// table.Scan. Expired keys are deleted instead. The visitor must not change the store.
-func (db *DB) Scan(cursor table.Cursor, count int, visit func(name []byte, id TypeID)) table.Cursor {
+// Scan finds about count keys from cursor on, as table.Scan does, and deletes the
+// expired ones. It returns the next cursor and the others' names and types,
+// which must be read before the store changes.
+func (db *DB) Scan(cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
 	s := db.store
-	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
-	for _, e := range s.entries {
-		if s.Expired(e.Deadline()) {
-			db.expireEntry(e)
-		} else {
-			visit(e.Key(), body(e.Value()).typeID())
-		}
-	}
 	const retainedEntriesMax = 1 << 14
 	if cap(s.entries) > retainedEntriesMax {
 		s.entries = nil
 	}
-	return cursor
+	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
+	live := s.entries[:0]
+	for _, e := range s.entries {
+		if s.Expired(e.Deadline()) {
+			db.expireEntry(e)
+		} else {
+			live = append(live, e)
+		}
+	}
+	return cursor, func(yield func([]byte, TypeID) bool) {
+		for _, e := range live {
+			if !yield(e.Key(), body(e.Value()).typeID()) {
+				return
+			}
+		}
+	}
 }
 
 // RandomName returns the name of a key that has not expired, if there is one.

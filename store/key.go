@@ -189,14 +189,28 @@ func (k *Key) replace(newKind kind, size int, deadline int64) []byte {
 	if k.Exists() {
 		k.clearTimer()
 		if k.db.store.Notifies(event.Overwritten | event.TypeChanged) {
-			k.NotifyOverwrite(k.Type(), TypeID(newKind&typeMask))
+			k.notifyOverwrite(k.Type(), TypeID(newKind&typeMask))
 		}
 	}
 	return k.put(newKind, size, deadline)
 }
 
-// NotifyOverwrite sends the events for a value of one type giving way to a new one.
-func (k *Key) NotifyOverwrite(old, current TypeID) {
+// Recreate deletes the key and has create make it anew. Unlike with a
+// replacement, the key is announced as new and the events for overwriting come
+// last, as Redis has it for RENAME, COPY and RESTORE.
+func (k *Key) Recreate(create func()) {
+	if !k.Exists() {
+		create()
+		return
+	}
+	old := k.Type()
+	k.Delete()
+	k.db.store.CountChanges(-1)
+	create()
+	k.notifyOverwrite(old, k.Type())
+}
+
+func (k *Key) notifyOverwrite(old, current TypeID) {
 	k.Notify(event.Overwritten, "overwritten")
 	if old != current {
 		k.Notify(event.TypeChanged, "type_changed")

@@ -117,3 +117,20 @@ func (l *lookup) followEntry() bool {
 	}
 	return false
 }
+
+// LookAhead is for a command that works through every step-th name: called with
+// each position, it now and then prefetches the next keys. The first ones were
+// prefetched before the command began.
+func (db *DB) LookAhead(names [][]byte, position, step int) {
+	if position >= PrefetchMax && position%PrefetchMax == 0 {
+		db.prefetch(names[position:], step)
+	}
+}
+
+func (db *DB) prefetch(names [][]byte, step int) {
+	p := &db.store.Prefetcher
+	for i := 0; i < min(len(names), PrefetchMax); i += step {
+		p.Add(db, names[i])
+	}
+	p.Run()
+}

@@ -72,10 +72,11 @@ type Observer interface {
 
 // Store is all databases of a server.
 type Store struct {
-	Arena    *arena.Arena
-	Settings Settings
-	Stats    Stats
-	Effects  effect.Stream
+	Arena      *arena.Arena
+	Settings   Settings
+	Stats      Stats
+	Effects    effect.Stream
+	Prefetcher Prefetcher
 
 	// KeepExpired makes keys and fields outlive their deadlines, as while a log is replayed.
 	KeepExpired bool

@@ -154,9 +154,12 @@ func appendBulk(dst, arg []byte) []byte {
 	return append(append(appendHeader(dst, '$', len(arg)), arg...), '\r', '\n')
 }
 
+// Pending reports whether there is anything to commit.
+func (s *Stream) Pending() bool { return len(s.pending) > 0 }
+
 // Commit hands the gathered effects to the logs as one atomic unit.
 func (s *Stream) Commit() {
-	if len(s.pending) > 0 {
+	if s.Pending() {
 		s.commit(len(s.pending) > 1)
 	}
 }
@@ -164,7 +167,7 @@ func (s *Stream) Commit() {
 // CommitEach hands them over one by one, for effects that have nothing to do
 // with each other, such as the keys that one SCAN finds expired.
 func (s *Stream) CommitEach() {
-	if len(s.pending) > 0 {
+	if s.Pending() {
 		s.commit(false)
 	}
 }

@@ -1,0 +1,27 @@
+package command
+
+import (
+	"regexp"
+	"strings"
+)
+
+// Help returns the HELP subcommand of a container. Its text is made from the
+// other subcommands' declarations.
+func Help(since string, acl Category) *Spec {
+	return &Spec{
+		Name: "help", Since: since, Summary: "List the subcommands.", Arity: 2, Flags: Loading | Stale, ACL: acl,
+		Run: replyHelp,
+	}
+}
+
+func replyHelp(c *Call) error {
+	container := c.Spec.Parent
+	argumentTypes := regexp.MustCompile(`:[a-z]+`)
+	c.Reply.Array(1 + 2*len(container.Subcommands))
+	c.Reply.Status(strings.ToUpper(container.Name) + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")
+	for _, sub := range container.Subcommands {
+		c.Reply.Status(strings.TrimSpace(strings.ToUpper(sub.Name) + " " + argumentTypes.ReplaceAllString(sub.Syntax, "")))
+		c.Reply.Status("    " + sub.Summary)
+	}
+	return nil
+}

@@ -1,0 +1,190 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	// nameLenMax is in bytes. rename-command is often given a long random name.
+	nameLenMax = 256
+	// slotCount keeps the open-addressed index under half full with every Redis command.
+	slotCount = 1024
+)
+
+// Table is one server's commands.
+type Table struct {
+	named []slot // by name
+	index [slotCount]slot
+	last  slot // as the client spelled it; pipelines repeat themselves
+	spell [nameLenMax]byte
+}
+
+type slot struct {
+	name []byte
+	spec *Spec
+}
+
+// NewTable returns a table that Add fills.
+func NewTable() *Table { return &Table{} }
+
+// Add takes over the families' Specs and completes them.
+func (t *Table) Add(families ...Family) {
+	for _, family := range families {
+		for _, spec := range family.Specs {
+			t.add(spec, family)
+		}
+	}
+	t.reindex()
+}
+
+func (t *Table) add(spec *Spec, family Family) {
+	subcommands := spec.Subcommands
+	at, exists := t.position(spec.Name)
+	switch {
+	case !exists:
+		spec.Subcommands = nil
+		if spec.Run == nil {
+			spec.complete(nil, Family{Group: family.Group})
+		} else {
+			spec.complete(nil, family)
+		}
+		t.named = slices.Insert(t.named, at, slot{[]byte(spec.Name), spec})
+	case len(subcommands) == 0:
+		panic("command: " + spec.Name + " is declared twice")
+	}
+	container := t.named[at].spec
+	for _, sub := range subcommands {
+		sub.complete(container, family)
+	}
+	container.Subcommands = append(container.Subcommands, subcommands...)
+}
+
+func (s *Spec) complete(parent *Spec, family Family) {
+	s.FullName, s.Group, s.Parent = s.Name, family.Group, parent
+	if parent != nil {
+		s.FullName = parent.Name + "|" + s.Name
+	}
+	s.ACL = (s.ACL | family.ACL).withImplied(s.Flags)
+	if s.Keys.movable() {
+		s.Flags |= MovableKeys
+	}
+	s.prefetch = planPrefetch(s.Keys, family.Collections)
+}
+
+func (t *Table) position(name string) (at int, exists bool) {
+	return slices.BinarySearchFunc(t.named, name, func(s slot, name string) int {
+		return strings.Compare(string(s.name), name)
+	})
+}
+
+func (t *Table) reindex() {
+	t.index, t.last = [slotCount]slot{}, slot{}
+	for _, s := range t.named {
+		at := xxhash.Sum64(s.name)
+		for t.index[at%slotCount].spec != nil {
+			at++
+		}
+		t.index[at%slotCount] = s
+	}
+}
+
+// Rename makes a command answer to another name only, or with an empty one to none.
+func (t *Table) Rename(from, to string) error {
+	from, to = string(appendLower(nil, []byte(from))), string(appendLower(nil, []byte(to)))
+	at, exists := t.position(from)
+	if !exists {
+		return fmt.Errorf("there is no command %q", from)
+	}
+	if _, taken := t.position(to); taken && to != from {
+		return fmt.Errorf("the name %q is taken", to)
+	}
+	if len(to) > nameLenMax {
+		return fmt.Errorf("the new name is longer than %d bytes", nameLenMax)
+	}
+	spec := t.named[at].spec
+	t.named = slices.Delete(t.named, at, at+1)
+	if to != "" {
+		at, _ = t.position(to)
+		t.named = slices.Insert(t.named, at, slot{[]byte(to), spec})
+	}
+	t.reindex()
+	return nil
+}
+
+// All yields the commands, without their subcommands, in the order of their names.
+func (t *Table) All(yield func(*Spec) bool) {
+	for _, s := range t.named {
+		if !yield(s.spec) {
+			return
+		}
+	}
+}
+
+func appendLower(dst, word []byte) []byte {
+	for _, b := range word {
+		dst = append(dst, lower(b))
+	}
+	return dst
+}
+
+// Find returns the top-level command with a name in any letter case, or nil.
+func (t *Table) Find(name []byte) *Spec {
+	if string(name) == string(t.last.name) {
+		return t.last.spec
+	}
+	return t.search(name)
+}
+
+func (t *Table) search(name []byte) *Spec {
+	if len(name) > nameLenMax {
+		return nil
+	}
+	folded := appendLower(t.spell[:0], name)
+	at := xxhash.Sum64(folded)
+	for t.index[at%slotCount].spec != nil && string(t.index[at%slotCount].name) != string(folded) {
+		at++
+	}
+	t.last = slot{append(t.spell[:0], name...), t.index[at%slotCount].spec}
+	return t.last.spec
+}
+
+// Subcommand returns the subcommand with a name in any letter case, or nil.
+func (s *Spec) Subcommand(name []byte) *Spec {
+	for _, sub := range s.Subcommands {
+		if Is(name, sub.Name) {
+			return sub
+		}
+	}
+	return nil
+}
+
+// Resolve returns the command or subcommand that a call names, or nil.
+func (t *Table) Resolve(args [][]byte) *Spec {
+	spec := t.Find(args[0])
+	if spec != nil && spec.Subcommands != nil && len(args) > 1 {
+		return spec.Subcommand(args[1])
+	}
+	return spec
+}
+
+// Unknown is the error for a call that Resolve has no command for.
+func (t *Table) Unknown(args [][]byte) error {
+	const shownBytesMax = 128
+	if t.Find(args[0]) != nil {
+		return Error("ERR unknown subcommand '" + Excerpt(args[1], shownBytesMax) +
+			"'. Try " + strings.ToUpper(string(args[0])) + " HELP.")
+	}
+	message := "ERR unknown command '" + Excerpt(args[0], shownBytesMax) + "'"
+	if len(args) == 1 {
+		return Error(message)
+	}
+	shown := ""
+	for i := 1; i < len(args) && len(shown) < shownBytesMax; i++ {
+		shown += "'" + Excerpt(args[i], shownBytesMax-len(shown)) + "' "
+	}
+	return Error(message + ", with args beginning with: " + shown)
+}
