@@ -153,6 +153,12 @@ func (c *Conn) Close() { c.fail(nil) }
 // Closing reports whether the connection has stopped taking commands.
 func (c *Conn) Closing() bool { return c.state != stateOpen }
 
+// Leaving is Closing, or that the client has hung up with commands still to run.
+func (c *Conn) Leaving() bool { return c.eof || c.Closing() }
+
+// CloseOverQueryLimit is Close for a client whose queued commands exceed the query limit.
+func (c *Conn) CloseOverQueryLimit() { c.fail(ErrQueryLimit) }
+
 func (c *Conn) fail(reason error) {
 	if c.state >= stateFailed {
 		return

@@ -1,0 +1,114 @@
+// Package client is the state that the server keeps for each caller.
+package client
+
+import (
+	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/transport"
+	"github.com/kermes-db/kermes/store"
+)
+
+// Flags are the ways in which a client differs from the plain one, whose
+// commands take the executor's short path.
+type Flags uint32
+
+// The flags.
+const (
+	Unauthenticated Flags = 1 << iota
+	InMulti
+	Subscribed // to any channel or pattern
+	Tracking
+	ReplyOff
+	ReplySkip     // no reply to the running command
+	ReplySkipNext // no reply to the next one
+	Blocked
+	// Parked is a client whose command is still running while others are served.
+	Parked
+	// Closing is a client none of whose further commands run.
+	Closing
+
+	// Halted clients keep their input unread.
+	Halted = Blocked | Parked | Closing
+)
+
+// Client is a connection or, without a Conn, a caller inside the server such as a script.
+type Client struct {
+	Flags Flags
+	// Ready is true while the client is in the executor's line.
+	Ready bool
+	// Running is true while one of its commands is.
+	Running bool
+
+	Conn *transport.Conn
+	DB   *store.DB
+
+	LastCommand  *command.Spec
+	LastActive   int64 // Unix milliseconds
+	CommandCount int64
+
+	ID                        int64
+	Created                   int64 // Unix milliseconds
+	Name, LibName, LibVersion string
+
+	Queue Queue
+
+	pushes *resp.Writer // those that wait for the running command's reply
+}
+
+// Is reports whether the client has any of the flags.
+func (c *Client) Is(flags Flags) bool { return c.Flags&flags != 0 }
+
+// Set turns flags on or off.
+func (c *Client) Set(flags Flags, on bool) {
+	if c.Flags &^= flags; on {
+		c.Flags |= flags
+	}
+}
+
+// SetAuthenticated also lifts or imposes the limits on strangers' input.
+func (c *Client) SetAuthenticated(authenticated bool) {
+	c.Set(Unauthenticated, !authenticated)
+	c.Conn.SetAuthenticated(authenticated)
+}
+
+// Local reports whether the client is on this machine.
+func (c *Client) Local() bool { return c.Conn == nil || c.Conn.IsUnix() || c.Conn.IsLoopback() }
+
+// Push returns where to write a message that the client did not ask for. One
+// caused by its own command is sent after that command's reply.
+func (c *Client) Push() *resp.Writer {
+	if !c.Running {
+		c.Conn.WantFlush()
+		return &c.Conn.Out
+	}
+	if c.pushes == nil {
+		c.pushes = &resp.Writer{}
+	}
+	c.pushes.SetProtocol(c.Conn.Out.Protocol())
+	return c.pushes
+}
+
+// EndCommand follows the reply of each command.
+func (c *Client) EndCommand() {
+	if c.Running = false; c.pushes != nil {
+		c.sendPushes()
+	}
+}
+
+func (c *Client) sendPushes() {
+	if c.pushes.Len() > 0 {
+		c.pushes.MoveTo(&c.Conn.Out)
+	}
+}
+
+// CloseAfterReply closes the connection once its replies are sent.
+func (c *Client) CloseAfterReply() {
+	c.Flags |= Closing
+	c.Conn.CloseAfterReply()
+}
+
+// Close closes the connection and drops its unsent replies.
+func (c *Client) Close() {
+	c.Flags |= Closing
+	c.Conn.Close()
+}

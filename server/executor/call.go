@@ -1,0 +1,109 @@
+package executor
+
+import (
+	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+)
+
+// depthMax is how deep calls nest: EXEC, a script in it, and the script's command.
+const depthMax = 3
+
+// frames is the calls in progress, outermost first.
+type frames struct {
+	depth int
+	stack *[depthMax]frame
+}
+
+type frame struct {
+	call   command.Call
+	client *client.Client
+}
+
+// Client is who the running command is for: a connection, or a script's own Client.
+func (e *Executor) Client() *client.Client { return e.frames.stack[e.frames.depth-1].client }
+
+// Connection is the client that the running command, or the transaction or
+// script around it, came from. It is nil between commands.
+func (e *Executor) Connection() *client.Client {
+	if e.frames.depth == 0 {
+		return nil
+	}
+	return e.frames.stack[0].client
+}
+
+// Nested reports whether the running command is inside a transaction or script.
+func (e *Executor) Nested() bool { return e.frames.depth > 1 }
+
+// run runs a connection's command, which has passed all checks.
+func (e *Executor) run(c *client.Client, spec *command.Spec, args [][]byte) {
+	if wait := e.runOutermost(c, spec, args); wait != nil {
+		e.Waiting.Add(c, spec, args, wait)
+	}
+}
+
+func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, args [][]byte) *command.Wait {
+	if e.clock.timed != spec || spec.Flags&(command.Fast|command.Brief) == 0 || len(args) > briefArgsMax {
+		if e.clock.switchTo(spec); e.busy == nil {
+			e.clock.publish()
+		}
+	}
+	wait, _ := e.invoke(c, spec, args, &c.Conn.Out)
+	return wait
+}
+
+// Call runs a command inside the running one, for a transaction or script. The
+// caller has checked its arity and that it is allowed. It never blocks; its
+// reply, or its error, goes to reply. Call reports whether it succeeded.
+func (e *Executor) Call(c *client.Client, spec *command.Spec, args [][]byte, reply *resp.Writer) (ok bool) {
+	caller := e.clock.timed
+	e.clock.switchTo(spec)
+	began := e.clock.now
+	_, ok = e.invoke(c, spec, args, reply)
+	if e.clock.switchTo(caller); caller != nil {
+		caller.Stats.Nanoseconds += int64(e.clock.now - began)
+	}
+	return ok
+}
+
+func (e *Executor) invoke(c *client.Client, spec *command.Spec, args [][]byte, reply *resp.Writer) (wait *command.Wait, ok bool) {
+	s, depth := e.Store, e.frames.depth
+	f := &e.frames.stack[depth]
+	call := &f.call
+	f.client, call.Args, call.DB, call.Reply, call.Spec = c, args, c.DB, reply, spec
+	call.Wait, call.Rewritten = nil, false
+	e.Waiting.Ignoring = spec.Flags&command.WakesNobody != 0
+	changes := s.Changes()
+
+	e.frames.depth = depth + 1
+	err := spec.Run(call)
+	e.frames.depth = depth
+
+	e.Waiting.Ignoring = false
+	if s.Changes() != changes && !call.Rewritten && spec.Flags&(command.Write|command.MayReplicate) != 0 {
+		s.Effects.Repeat(call.DB.ID(), args)
+	}
+	if call.Wait != nil {
+		return call.Wait, true
+	}
+	spec.Stats.Calls++
+	e.Stats.Commands++
+	c.CommandCount++
+	if err != nil {
+		spec.Stats.Failed++
+		e.ReplyError(reply, err)
+	}
+	if connection := e.frames.stack[0].client; connection.Is(client.Tracking) {
+		e.Hooks.Tracked(connection, call)
+	}
+	return nil, err == nil
+}
+
+func (e *Executor) newFrames() frames {
+	stack := &[depthMax]frame{}
+	for i := range stack {
+		stack[i].call.Config = e.Config
+	}
+	stack[0].call.MayBlock = true
+	return frames{stack: stack}
+}

@@ -1,0 +1,149 @@
+package executor
+
+import (
+	"strings"
+
+	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+)
+
+const (
+	// briefArgsMax is the most arguments with which a Fast or Brief command is
+	// trusted to be over before the time has moved.
+	briefArgsMax = 32
+	// errorCodesMax bounds INFO's error counts, since scripts can make up codes.
+	errorCodesMax = 128
+)
+
+// dispatch takes a command from a connection. A nil spec means that it is unknown or has the wrong arity.
+func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte) {
+	c.LastCommand = spec
+	if c.Flags == 0 && spec != nil && spec.Flags&command.Protected == 0 && e.busy == nil {
+		e.execute(c, spec, args)
+		return
+	}
+	if c.Is(client.ReplySkipNext) {
+		c.Flags = c.Flags&^client.ReplySkipNext | client.ReplySkip
+	}
+	out, muted := &c.Conn.Out, c.Is(client.ReplyOff|client.ReplySkip)
+	mark := out.Mark()
+	c.Running = true
+	switch err := e.check(c, spec, args); {
+	case err != nil:
+		e.reject(c, args, err)
+	case c.Is(client.InMulti) && spec.Flags&command.Unqueued == 0:
+		e.queue(c, spec, args)
+	default:
+		e.run(c, spec, args)
+	}
+	if muted && c.Is(client.ReplyOff|client.ReplySkip) && (spec == nil || spec.Flags&command.RepliesByPush == 0) {
+		out.Truncate(mark)
+	}
+	c.Flags &^= client.ReplySkip
+	c.EndCommand()
+	e.settle()
+}
+
+func (e *Executor) execute(c *client.Client, spec *command.Spec, args [][]byte) {
+	c.Running = true
+	e.run(c, spec, args)
+	c.EndCommand()
+	e.settle()
+}
+
+// settle follows each command and job: its effects become one unit, and then
+// the clients that it unblocks are served.
+func (e *Executor) settle() {
+	if e.Store.Effects.Pending() || e.Waiting.Pending() {
+		e.settleSlowly()
+	}
+}
+
+func (e *Executor) settleSlowly() {
+	if e.busy == nil {
+		e.Store.Effects.Commit()
+		e.Waiting.Serve(e.retry)
+	}
+}
+
+// check returns why a command may not run now, if it may not.
+func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) error {
+	if spec == nil {
+		if spec = e.Commands.Resolve(args); spec == nil {
+			return e.Commands.Unknown(args)
+		}
+		return spec.ArityError()
+	}
+	switch {
+	case spec.Flags&command.Protected != 0 && !e.Config.EnableDebugCommand.Allows(c.Local()):
+		return command.Error(`ERR DEBUG command not allowed. If the enable-debug-command option is set to "local", ` +
+			`you can run it from a local connection, otherwise you need to set this option in the configuration file, ` +
+			`and then restart the server.`)
+	case c.Is(client.Unauthenticated) && spec.Flags&command.NoAuth == 0 && e.Config.RequirePass != "":
+		return command.Error("NOAUTH Authentication required.")
+	case c.Is(client.InMulti) && spec.Flags&command.NoMulti != 0:
+		return command.Error("ERR Command not allowed inside a transaction")
+	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
+		return command.Error("ERR Can't execute '" + spec.FullName +
+			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
+	case e.busy != nil && spec.Flags&command.AllowBusy == 0:
+		return e.busy
+	}
+	return nil
+}
+
+func (e *Executor) reject(c *client.Client, args [][]byte, err error) {
+	// A web page can make a browser send these lines, with commands in the body.
+	if command.Is(args[0], "post") || command.Is(args[0], "host:") {
+		e.Log.Warningf("Possible SECURITY ATTACK detected: %s sent an HTTP request. Connection aborted.", c.Conn.RemoteAddr())
+		c.CloseAfterReply()
+		return
+	}
+	spec := e.Commands.Resolve(args)
+	if c.LastCommand = spec; spec != nil {
+		spec.Stats.Rejected++
+	}
+	if spec != nil && spec.FullName == "exec" {
+		e.EndTransaction(c)
+		err = command.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(command.ErrorText(err), "ERR "))
+	} else if c.Is(client.InMulti) {
+		c.Queue.Refused = true
+	}
+	e.ReplyError(&c.Conn.Out, err)
+}
+
+func (e *Executor) queue(c *client.Client, spec *command.Spec, args [][]byte) {
+	if !c.Queue.Refused {
+		c.Queue.Add(spec, args)
+	}
+	if c.Queue.Size() > e.Config.ClientQueryBufferLimit {
+		c.Flags |= client.Closing
+		c.Conn.CloseOverQueryLimit()
+		return
+	}
+	c.Conn.Out.Status("QUEUED")
+}
+
+// ReplyError sends an error and counts it.
+func (e *Executor) ReplyError(out *resp.Writer, err error) {
+	text := command.ErrorText(err)
+	out.Error(text)
+	e.CountError(text)
+}
+
+// CountError counts an error reply under its code.
+func (e *Executor) CountError(text string) {
+	e.Stats.ErrorReplies++
+	const codeLenMax = 32
+	code, _, found := strings.Cut(text[:min(len(text), codeLenMax)], " ")
+	if !found {
+		code = "ERR"
+	}
+	if e.Stats.ErrorsByCode == nil {
+		e.Stats.ErrorsByCode = map[string]int64{}
+	}
+	if _, known := e.Stats.ErrorsByCode[code]; known || len(e.Stats.ErrorsByCode) < errorCodesMax {
+		e.Stats.ErrorsByCode[strings.Clone(code)]++
+	}
+}

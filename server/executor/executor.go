@@ -1,0 +1,181 @@
+// Package executor is the one goroutine that runs every command.
+//
+// A turn of its loop is: poll the connections; read a window of commands across
+// clients and prefetch their keys; run them; give timers and background jobs a
+// short slice; send the replies. Everything here, and everything that a handler
+// reaches, belongs to that goroutine, except Post and Stop.
+package executor
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kermes-db/kermes/expire"
+	"github.com/kermes-db/kermes/server/blocking"
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/logging"
+	"github.com/kermes-db/kermes/server/transport"
+	"github.com/kermes-db/kermes/server/watch"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+// Executor runs a server's commands.
+type Executor struct {
+	Config   *config.Config
+	Log      *logging.Logger
+	Store    *store.Store
+	Commands *command.Table
+	Hub      *transport.Hub
+	Waiting  *blocking.Room
+	Watches  *watch.Registry
+	Expiry   *expire.Cycle
+	Hooks    Hooks
+	Stats    Stats
+
+	clients clients
+	ready   []*client.Client // those with input to read, from readyAt on
+	readyAt int
+	window  *window
+	frames  frames
+	clock   clock
+	busy    error // what others are told while a command lets them be served
+
+	jobs     []Job
+	nextTick time.Duration
+
+	stopping atomic.Bool
+	posted   atomic.Bool
+	postLock sync.Mutex
+	posts    []func()
+}
+
+// Hooks let the packages above take part. They are added to before Run.
+type Hooks struct {
+	// Tick is called hz times a second.
+	Tick []func()
+	// Reconfigure is called at the start and after each change of Config.
+	Reconfigure []func()
+	// Reset is called when a client sends RESET and when it goes away.
+	Reset []func(*client.Client)
+	// BeforeReplies is called once a turn, before any of its replies is sent.
+	BeforeReplies []func()
+	// Tracked is called after each command, nested ones too, of a connection
+	// that has the Tracking flag.
+	Tracked func(connection *client.Client, call *command.Call)
+}
+
+// Stats are counters for INFO.
+type Stats struct {
+	Commands            int64
+	Connections         int64
+	RejectedConnections int64
+	Turns               int64
+	ErrorReplies        int64
+	ErrorsByCode        map[string]int64
+}
+
+// New returns an executor with no commands and no listeners yet.
+func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, error) {
+	e := &Executor{
+		Config: cfg, Log: log, Store: s, Commands: command.NewTable(),
+		Waiting: blocking.NewRoom(s), Watches: watch.NewRegistry(s), Expiry: expire.NewCycle(s),
+		window: &window{},
+	}
+	hub, err := transport.NewHub((*connections)(e))
+	if err != nil {
+		return nil, err
+	}
+	e.Hub, s.BeforeStringChange = hub, hub.Settle
+	e.frames = e.newFrames()
+	e.clock.start(s)
+	e.AddJob(e.Expiry)
+	e.AddJob(&reaper{store: s})
+	pages := &pageReleaser{arena: s.Arena}
+	e.AddJob(pages)
+	e.Hooks.Tick = append(e.Hooks.Tick, pages.tick)
+	return e, nil
+}
+
+// Reconfigure makes a changed Config take effect.
+func (e *Executor) Reconfigure() {
+	cfg := e.Config
+	e.Log.SetLevel(cfg.LogLevel)
+	e.Store.Settings = store.Settings{
+		HashMaxListpackEntries: cfg.HashMaxListpackEntries, HashMaxListpackValue: cfg.HashMaxListpackValue,
+		ListMaxListpackSize:   cfg.ListMaxListpackSize,
+		SetMaxIntsetEntries:   cfg.SetMaxIntsetEntries,
+		SetMaxListpackEntries: cfg.SetMaxListpackEntries, SetMaxListpackValue: cfg.SetMaxListpackValue,
+		ZsetMaxListpackEntries: cfg.ZSetMaxListpackEntries, ZsetMaxListpackValue: cfg.ZSetMaxListpackValue,
+		StreamNodeMaxBytes: cfg.StreamNodeMaxBytes, StreamNodeMaxEntries: cfg.StreamNodeMaxEntries,
+	}
+	e.Hub.Configure(transport.Settings{
+		BulkLenMax:     min(int64(cfg.ProtoMaxBulkLen), table.LenMax),
+		QueryBufferMax: int64(cfg.ClientQueryBufferLimit),
+		KeepAlive:      time.Duration(cfg.TCPKeepAlive) * time.Second,
+	})
+	for c := range e.Clients {
+		e.ApplyOutputLimit(c)
+	}
+	for _, hook := range e.Hooks.Reconfigure {
+		hook()
+	}
+}
+
+// Run serves until Stop.
+func (e *Executor) Run() {
+	for !e.Stopping() {
+		e.Hub.Poll(e.idleTime())
+		e.Stats.Turns++
+		began := e.clock.sync()
+		e.serveReady()
+		if e.posted.Load() {
+			e.runPosts()
+		}
+		e.runTimers()
+		e.runJobs(began)
+		e.sendReplies()
+	}
+}
+
+func (e *Executor) sendReplies() {
+	for _, hook := range e.Hooks.BeforeReplies {
+		hook()
+	}
+	e.Hub.Flush()
+}
+
+// Stop makes Run return at the end of its turn. Any goroutine may call it.
+func (e *Executor) Stop() {
+	e.stopping.Store(true)
+	e.Hub.Wake()
+}
+
+// Stopping reports whether Stop was called. A command that lets others be served
+// must then give up.
+func (e *Executor) Stopping() bool { return e.stopping.Load() }
+
+// Post has the executor call f between commands, unless it stops first. Any
+// goroutine may call it.
+func (e *Executor) Post(f func()) {
+	e.postLock.Lock()
+	e.posts = append(e.posts, f)
+	e.posted.Store(true)
+	e.postLock.Unlock()
+	e.Hub.Wake()
+}
+
+func (e *Executor) runPosts() {
+	e.postLock.Lock()
+	posts := e.posts
+	e.posts = nil
+	e.posted.Store(false)
+	e.postLock.Unlock()
+	for _, f := range posts {
+		f()
+		e.settle()
+	}
+}

@@ -1,0 +1,104 @@
+package executor
+
+import (
+	"time"
+
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/arena"
+)
+
+// sliceTime is how long a job may keep clients waiting.
+const sliceTime = 250 * time.Microsecond
+
+// Job is background work that is done in slices between commands.
+type Job interface {
+	// Pending reports whether Run has anything to do. It is asked twice a turn.
+	Pending() bool
+	// Run takes short steps until it is done or more returns false.
+	Run(more func() bool)
+}
+
+// AddJob is called before Run.
+func (e *Executor) AddJob(job Job) { e.jobs = append(e.jobs, job) }
+
+func (e *Executor) runJobs(turnBegan time.Duration) {
+	for _, job := range e.jobs {
+		if job.Pending() {
+			// Commands that take long may make work, such as garbage, in proportion.
+			e.runJob(job, max(sliceTime, (e.clock.now-turnBegan)/4))
+		}
+	}
+}
+
+func (e *Executor) runJob(job Job, slice time.Duration) {
+	end := e.clock.sync() + slice
+	job.Run(func() bool { return time.Since(e.clock.origin) < end })
+	e.settle()
+}
+
+// idleTime is how long the next poll may wait.
+func (e *Executor) idleTime() time.Duration {
+	if e.readyAt < len(e.ready) {
+		return 0
+	}
+	for _, job := range e.jobs {
+		if job.Pending() {
+			return 0
+		}
+	}
+	wait := e.nextTick - e.clock.now
+	if waiter, alarm := e.Waiting.Next(); waiter != nil && alarm-e.Store.Now() < wait.Milliseconds() {
+		wait = time.Duration(alarm+1-e.Store.Now()) * time.Millisecond
+	}
+	return max(wait, 0)
+}
+
+// TickPeriod is the time between two calls of the Tick hooks.
+func (e *Executor) TickPeriod() time.Duration { return time.Second / time.Duration(e.Config.Hz) }
+
+func (e *Executor) runTimers() {
+	e.timeOutWaiters()
+	if e.clock.now < e.nextTick {
+		return
+	}
+	e.clock.followWallClock()
+	e.nextTick = e.clock.now + e.TickPeriod()
+	e.Expiry.Tick(e.TickPeriod(), e.Config.ActiveExpireEffort)
+	e.checkSomeClients()
+	for _, hook := range e.Hooks.Tick {
+		hook()
+	}
+	e.settle()
+}
+
+// reaper frees large values and flushed databases.
+type reaper struct{ store *store.Store }
+
+func (r *reaper) Pending() bool { return r.store.HasGarbage() }
+
+func (r *reaper) Run(more func() bool) {
+	for goOn := true; goOn; {
+		goOn = r.store.Reap() && more()
+	}
+}
+
+// pageReleaser gives memory that has stayed free back to the system.
+type pageReleaser struct {
+	arena   *arena.Arena
+	pending bool
+}
+
+func (p *pageReleaser) tick() { p.pending = true }
+
+func (p *pageReleaser) Pending() bool { return p.pending }
+
+// Run releases first and ages afterwards, so a page that goes has been free for a whole period.
+func (p *pageReleaser) Run(more func() bool) {
+	for p.arena.Release() {
+		if !more() {
+			return
+		}
+	}
+	p.arena.Age()
+	p.pending = false
+}

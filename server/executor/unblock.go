@@ -1,0 +1,72 @@
+package executor
+
+import (
+	"github.com/kermes-db/kermes/server/blocking"
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/store"
+)
+
+// retry runs a blocked client's command again.
+func (e *Executor) retry(w *blocking.Waiter) {
+	c := w.Client
+	if c.Conn.Leaving() {
+		// What it took would be lost.
+		c.CloseAfterReply()
+		e.Waiting.Remove(w)
+		return
+	}
+	mark := c.Conn.Out.Mark()
+	c.Running = true
+	wait := e.runOutermost(c, w.Spec, w.Command.Args)
+	if c.Is(client.ReplyOff) {
+		c.Conn.Out.Truncate(mark)
+	}
+	c.EndCommand()
+	e.Store.Effects.Commit()
+	if wait != nil {
+		e.Waiting.SetRetry(w, wait.RetryAt)
+	} else {
+		e.release(w)
+	}
+}
+
+func (e *Executor) release(w *blocking.Waiter) {
+	c := w.Client
+	e.Waiting.Remove(w)
+	c.Conn.WantFlush()
+	e.enqueue(c)
+}
+
+// Unblock ends a client's wait with an error or, given nil, as if its time was
+// up. It reports whether the client was blocked.
+func (e *Executor) Unblock(c *client.Client, err error) bool {
+	w := e.Waiting.Of(c)
+	if w == nil {
+		return false
+	}
+	w.Spec.Stats.Calls++
+	e.Stats.Commands++
+	c.CommandCount++
+	switch {
+	case c.Is(client.ReplyOff):
+	case err != nil:
+		w.Spec.Stats.Failed++
+		e.ReplyError(&c.Conn.Out, err)
+	default:
+		c.Conn.Out.NullArray()
+	}
+	e.release(w)
+	return true
+}
+
+func (e *Executor) timeOutWaiters() {
+	now := e.Store.Now()
+	for w, alarm := e.Waiting.Next(); w != nil && alarm < now; w, alarm = e.Waiting.Next() {
+		if deadline := w.Command.Deadline; deadline != store.NoDeadline && deadline < now {
+			e.Unblock(w.Client, nil)
+		} else {
+			e.retry(w)
+			e.settle()
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package executor
+
+import (
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/transport"
+	"github.com/kermes-db/kermes/store"
+)
+
+const (
+	windowSize = store.PrefetchMax
+	// retainedArgsMax bounds the argument list that is kept after a huge command.
+	retainedArgsMax = 1 << 14
+)
+
+// window is commands that have been read ahead, so that their keys can be
+// prefetched together. Reading ahead is a guess: when a client turns out unable
+// to go on, its further commands are un-read.
+type window struct {
+	requests [windowSize]request
+	count    int
+	next     int // the first that has not been started
+	args     [][]byte
+}
+
+type request struct {
+	client     *client.Client
+	spec       *command.Spec // nil unless the command exists and the arity is right
+	at         transport.Mark
+	start, end int // in the window's args
+}
+
+func (e *Executor) enqueue(c *client.Client) {
+	if !c.Ready {
+		c.Ready = true
+		e.ready = append(e.ready, c)
+	}
+}
+
+func (e *Executor) serveReady() {
+	for w := e.window; e.readyAt < len(e.ready) && !e.Stopping(); {
+		e.fill(w)
+		e.Store.Prefetcher.Run()
+		e.drain(w)
+	}
+	if e.readyAt == len(e.ready) {
+		clear(e.ready)
+		e.ready, e.readyAt = e.ready[:0], 0
+	}
+}
+
+func (e *Executor) fill(w *window) {
+	if cap(w.args) > retainedArgsMax {
+		w.args = nil
+	}
+	w.count, w.next, w.args = 0, 0, w.args[:0]
+	for e.readyAt < len(e.ready) {
+		c := e.ready[e.readyAt]
+		if !c.Is(client.Halted) && !e.readAhead(w, c) {
+			return
+		}
+		c.Ready = false
+		e.readyAt++
+	}
+}
+
+// readAhead adds a client's commands to the window, and reports whether that was all of them.
+func (e *Executor) readAhead(w *window, c *client.Client) (exhausted bool) {
+	prefetcher, first := &e.Store.Prefetcher, w.count
+	c.LastActive = e.Store.Now()
+	for w.count < windowSize && !prefetcher.Full() {
+		start := len(w.args)
+		extended, at, err := c.Conn.Next(w.args)
+		if err != nil {
+			// The commands before it run first, and may change what is allowed.
+			if w.count == first {
+				e.refuseInput(c, err)
+			}
+			return w.count == first
+		}
+		if len(extended) == start {
+			return true
+		}
+		w.args = extended
+		args := extended[start:]
+		spec := e.Commands.Resolve(args)
+		if spec != nil && spec.Accepts(len(args)) {
+			spec.Prefetch(prefetcher, c.DB, args)
+		} else {
+			spec = nil
+		}
+		w.requests[w.count] = request{c, spec, at, start, len(extended)}
+		w.count++
+	}
+	return false
+}
+
+func (e *Executor) refuseInput(c *client.Client, err error) {
+	e.Log.Verbosef("%v from client id=%d addr=%s", err, c.ID, c.Conn.RemoteAddr())
+	e.ReplyError(&c.Conn.Out, err)
+	c.CloseAfterReply()
+}
+
+func (e *Executor) drain(w *window) {
+	var previous *client.Client
+	for w.next < w.count {
+		r := &w.requests[w.next]
+		c := r.client
+		if c.Is(client.Halted) || c.Conn.Out.Overflowed() {
+			w.unread()
+			continue
+		}
+		if c != previous {
+			previous = c
+			c.Conn.WantFlush()
+		}
+		w.next++
+		e.dispatch(c, r.spec, w.args[r.start:r.end:r.end])
+	}
+	if e.clock.timed != nil && e.busy == nil {
+		e.clock.sync()
+	}
+}
+
+// unread gives the next client's commands back to its connection.
+func (w *window) unread() {
+	r := &w.requests[w.next]
+	r.client.Conn.Rewind(r.at)
+	if r.client.Conn.Out.Overflowed() {
+		r.client.Flags |= client.Closing // The transport closes it when the turn ends.
+	}
+	for w.next < w.count && w.requests[w.next].client == r.client {
+		w.next++
+	}
+}
+
+// ServeOthers is for a command that has been running for too long: it takes one
+// turn for the other clients, who are told refusal unless their command is
+// AllowBusy. The store's time stands still meanwhile.
+func (e *Executor) ServeOthers(refusal error) {
+	outer, running := e.window, e.Connection()
+	for outer.next < outer.count {
+		e.enqueue(outer.requests[outer.next].client)
+		outer.unread()
+	}
+	if running != nil {
+		running.Flags |= client.Parked
+		running.Conn.Hold(true)
+	}
+	timed, muted, callers := e.clock.timed, e.Store.Effects.Muted, e.frames
+	e.busy, e.window, e.frames = refusal, &window{}, e.newFrames()
+	e.Hub.Nested(func() {
+		e.Hub.Poll(0)
+		e.serveReady()
+		e.sendReplies()
+	})
+	e.busy, e.window, e.frames, e.Store.Effects.Muted = nil, outer, callers, muted
+	e.clock.switchTo(timed)
+	if running != nil {
+		running.Flags &^= client.Parked
+		running.Conn.Hold(false)
+		running.Conn.WantFlush()
+		e.enqueue(running)
+	}
+}

@@ -1,0 +1,26 @@
+package server
+
+import (
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/command/keyspace"
+	"github.com/kermes-db/kermes/server/command/strings"
+	"github.com/kermes-db/kermes/server/command/transactions"
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/str"
+)
+
+func valueTypes() []store.Type {
+	return []store.Type{
+		str.Type{},
+	}
+}
+
+func families(e *executor.Executor) []command.Family {
+	return []command.Family{
+		keyspace.Databases(),
+		keyspace.Family(),
+		strings.Family(),
+		transactions.Family(e),
+	}
+}

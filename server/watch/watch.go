@@ -1,0 +1,134 @@
+// Package watch keeps the keys of WATCH, and knows whose transaction a change has spoiled.
+package watch
+
+import (
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/store"
+)
+
+// watched is a key that someone watches. Changes are counted instead of being
+// told to each watcher, so that a write costs the same however many there are.
+type watched struct {
+	db       *store.DB
+	name     string
+	watchers int
+	version  uint64
+}
+
+// versions is what each key's version was when one client began to watch it.
+type versions map[*watched]uint64
+
+// Registry is all watched keys of a server.
+type Registry struct {
+	store   *store.Store
+	keys    []map[string]*watched // by database
+	clients map[*client.Client]versions
+}
+
+// NewRegistry returns an empty Registry.
+func NewRegistry(s *store.Store) *Registry {
+	return &Registry{store: s, keys: make([]map[string]*watched, len(s.DBs())), clients: map[*client.Client]versions{}}
+}
+
+// Watch adds a key of the client's database.
+func (r *Registry) Watch(c *client.Client, name []byte) {
+	// A key that has expired goes now; going later would look like a change.
+	var k store.Key
+	k.Open(c.DB, name, 0)
+	if r.keys[c.DB.ID()] == nil {
+		r.keys[c.DB.ID()] = map[string]*watched{}
+	}
+	key := r.keys[c.DB.ID()][string(name)]
+	if key == nil {
+		key = &watched{db: c.DB, name: string(name)}
+		r.keys[c.DB.ID()][key.name] = key
+	}
+	if r.clients[c] == nil {
+		r.clients[c] = versions{}
+		r.store.Observe(r)
+	}
+	if _, already := r.clients[c][key]; !already {
+		r.clients[c][key] = key.version
+		key.watchers++
+	}
+}
+
+// Unwatch forgets all keys of a client.
+func (r *Registry) Unwatch(c *client.Client) {
+	if len(r.clients) == 0 {
+		return
+	}
+	for key := range r.clients[c] {
+		if key.watchers--; key.watchers == 0 {
+			delete(r.keys[key.db.ID()], key.name)
+		}
+	}
+	if delete(r.clients, c); len(r.clients) == 0 {
+		r.store.StopObserving(r)
+	}
+}
+
+// Spoiled reports whether any of a client's keys has changed.
+func (r *Registry) Spoiled(c *client.Client) bool {
+	for key, version := range r.clients[c] {
+		if key.version != version {
+			return true
+		}
+	}
+	return false
+}
+
+// Check is Spoiled for EXEC, where a key that has expired since counts too.
+func (r *Registry) Check(c *client.Client) (spoiled bool) {
+	if len(r.clients) == 0 {
+		return false
+	}
+	for key := range r.clients[c] {
+		var k store.Key
+		k.Open(key.db, []byte(key.name), 0)
+	}
+	return r.Spoiled(c)
+}
+
+// KeysOf counts the keys that a client watches.
+func (r *Registry) KeysOf(c *client.Client) int { return len(r.clients[c]) }
+
+// Counts returns how many clients watch how many keys.
+func (r *Registry) Counts() (clients, keys int) {
+	for _, inDB := range r.keys {
+		keys += len(inDB)
+	}
+	return len(r.clients), keys
+}
+
+// KeyChanging implements store.Observer.
+func (r *Registry) KeyChanging(db *store.DB, name []byte) {
+	if key := r.keys[db.ID()][string(name)]; key != nil {
+		key.version++
+	}
+}
+
+// Flushing implements store.Observer.
+func (r *Registry) Flushing(dbs []*store.DB) {
+	for _, db := range dbs {
+		r.replacing(db, nil)
+	}
+}
+
+// Swapping implements store.Observer.
+func (r *Registry) Swapping(a, b *store.DB) {
+	if a != b {
+		r.replacing(a, b)
+		r.replacing(b, a)
+	}
+}
+
+// replacing spoils the keys that exist before or after a database gets the
+// content of another, or none.
+func (r *Registry) replacing(db, with *store.DB) {
+	for name, key := range r.keys[db.ID()] {
+		if db.Holds([]byte(name)) || with != nil && with.Contains([]byte(name)) {
+			key.version++
+		}
+	}
+}
