@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kermes-db/kermes/encoding/number"
 )
 
 // value is a kind with its Go type hidden, so that one table holds them all.
@@ -121,20 +123,14 @@ func integer(low, high int) kind[int] {
 	return kind[int]{
 		about: describeRange(low, high),
 		parse: func(args []string) (int, error) {
-			n, ok := parseInteger(args[0])
+			n, ok := number.ParseInt([]byte(args[0]))
 			if !ok {
 				return 0, errors.New("argument couldn't be parsed into an integer")
 			}
-			return n, checkRange(n, low, high)
+			return int(n), checkRange(int(n), low, high)
 		},
 		format: strconv.Itoa,
 	}
-}
-
-// parseInteger accepts only the canonical spelling: no plus sign or leading zero.
-func parseInteger(s string) (int, bool) {
-	n, err := strconv.Atoi(s)
-	return n, err == nil && strconv.Itoa(n) == s
 }
 
 func checkRange(n, low, high int) error {

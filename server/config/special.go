@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/kermes-db/kermes/encoding/number"
 )
 
 const (
@@ -236,7 +238,7 @@ func sizeOrPercent() kind[string] {
 			return strconv.FormatUint(min(n, int64Max), 10), nil
 		}
 		digits, marked := strings.CutSuffix(s, "%")
-		percent, ok := parseInteger(digits)
+		percent, ok := number.ParseInt([]byte(digits))
 		switch {
 		case !marked || !ok || percent < 0:
 			return "", errors.New("argument must be a memory or percent value")
