@@ -3,15 +3,18 @@ package server
 import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/command/keyspace"
+	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/list"
 	"github.com/kermes-db/kermes/store/str"
 )
 
 func valueTypes() []store.Type {
 	return []store.Type{
+		list.Type{},
 		str.Type{},
 	}
 }
@@ -20,6 +23,7 @@ func families(e *executor.Executor) []command.Family {
 	return []command.Family{
 		keyspace.Databases(),
 		keyspace.Family(),
+		lists.Family(),
 		strings.Family(),
 		transactions.Family(e),
 	}

@@ -7,7 +7,7 @@ import (
 
 // expire deletes a key whose deadline has passed.
 func (k *Key) expire() {
-	k.announce()
+	k.Announce()
 	k.freeBox()
 	k.unlink()
 	k.observed = false

@@ -120,11 +120,12 @@ func (k *Key) Edit() {
 		s.changes++
 	}
 	if s.snapshot != nil || len(s.observers) > 0 && !k.observed {
-		k.announce()
+		k.Announce()
 	}
 }
 
-func (k *Key) announce() {
+// Announce is Edit without counting a change, so nothing is propagated for it.
+func (k *Key) Announce() {
 	s := k.db.store
 	if s.snapshot != nil && k.Exists() && k.db.keys.Pending(k.entry) {
 		s.snapshot.displace(k)
@@ -269,7 +270,7 @@ func (k *Key) unlink() {
 
 // Take replaces the key's value by that of another key, which is deleted.
 func (k *Key) Take(source *Key, deadline int64) {
-	source.announce()
+	source.Announce()
 	k.imitate(source, deadline)
 	k.body.touch(source.body.access())
 	source.unlink()

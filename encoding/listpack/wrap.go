@@ -24,9 +24,15 @@ var ErrCorrupt = errors.New("corrupt listpack")
 // Wrap appends the whole listpack for a body of count entries. The format
 // limits the result to under 4 GB.
 func Wrap(dst, body []byte, count int) []byte {
-	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(body)+Overhead))
-	dst = binary.LittleEndian.AppendUint16(dst, uint16(min(count, countUnknown)))
-	return append(append(dst, body...), terminator)
+	header, end := Frame(body, count)
+	return append(append(append(dst, header[:]...), body...), end[:]...)
+}
+
+// Frame returns what Wrap puts before and after a body.
+func Frame(body []byte, count int) (header [headerSize]byte, end [1]byte) {
+	binary.LittleEndian.PutUint32(header[:], uint32(len(body)+Overhead))
+	binary.LittleEndian.PutUint16(header[4:], uint16(min(count, countUnknown)))
+	return header, [1]byte{terminator}
 }
 
 // Unwrap checks an untrusted listpack in full and returns its body and entry

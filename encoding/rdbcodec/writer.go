@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/encoding/number"
 )
 
@@ -154,6 +155,12 @@ func (w *Writer) Int(value int64) {
 		data = number.AppendInt(append(data, byte(number.IntLen(value))), value)
 	}
 	w.chunk.data = data
+}
+
+// Listpack writes the string that holds a listpack with this body of count entries.
+func (w *Writer) Listpack(body []byte, count int) {
+	header, end := listpack.Frame(body, count)
+	w.StringOf(header[:], body, end[:])
 }
 
 // StringOf writes the parts as one string, never as an integer.
