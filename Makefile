@@ -1,4 +1,4 @@
-# ARGS goes to the server (run), the tests (interop) or the benchmark (bench).
+# ARGS goes to the server (run) or the benchmark (bench).
 ARGS ?=
 FUZZTIME ?= 10s
 
@@ -36,7 +36,7 @@ peers:
 	@tests/install-peers
 
 interop: peers
-	go test -tags interop ./tests/interop/... $(ARGS)
+	go test -tags interop ./tests/interop/...
 
 bench: build peers
 	go run ./tests/bench $(ARGS)

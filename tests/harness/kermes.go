@@ -43,11 +43,11 @@ func StartKermes(t testing.TB, transport Transport, args ...string) *Server {
 	return StartProgram(t, BuildKermes(t), append(args, transport.Args()...)...)
 }
 
-// BuildKermes compiles cmd/kermes-server and returns the program's path.
-func BuildKermes(t testing.TB) string {
+// BuildKermes compiles cmd/kermes-server with the given build tags and returns the program's path.
+func BuildKermes(t testing.TB, tags ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "kermes-server")
-	build := exec.Command("go", "build", "-o", program, "github.com/kermes-db/kermes/cmd/kermes-server")
+	build := exec.Command("go", "build", "-tags", strings.Join(tags, ","), "-o", program, "github.com/kermes-db/kermes/cmd/kermes-server")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	if strings.Contains(string(output), "no required module provides") {

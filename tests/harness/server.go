@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,11 +61,19 @@ func LaunchUnder(command []string, args ...string) (*Server, error) {
 		cmd := exec.Command(command[0], slices.Concat(command[1:], args)...)
 		cmd.Stdout, cmd.Stderr = &s.log, &s.log
 		cmd.SysProcAttr = dieWithParent()
-		if err := cmd.Start(); err != nil {
+		started := make(chan error)
+		s.exited = make(chan error, 1)
+		go func() {
+			// The child dies with the thread that started it, so nothing else may have that thread and end it.
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			started <- cmd.Start()
+			s.exited <- cmd.Wait()
+		}()
+		if err := <-started; err != nil {
 			return err
 		}
-		s.Process, s.exited = cmd.Process, make(chan error, 1)
-		go func() { s.exited <- cmd.Wait() }()
+		s.Process = cmd.Process
 		s.stop = func() error {
 			if err := s.Process.Signal(syscall.SIGKILL); err != nil && !errors.Is(err, os.ErrProcessDone) {
 				return err
