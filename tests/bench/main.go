@@ -1,0 +1,114 @@
+// Command bench measures Kermes beside Redis and Valkey, and prints each target as met or MISSED.
+//
+// The servers run on one core and the load on another. The load saturates before a fast server does,
+// so servers are ranked by their CPU time per request and not by requests a second. All of them hold
+// the same data at once and take turns within each round, so that the machine's drift hits all alike.
+//
+// What is measured is data: see the rows_*.go files.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+type options struct {
+	rows      *regexp.Regexp
+	rounds    int
+	servers   []string
+	kermes    string
+	serverCPU int
+	loadCPU   int
+	growPeers bool
+	list      bool
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (o options, err error) {
+	rows := flag.String("rows", "", "measure only the rows whose names match this regular expression")
+	servers := flag.String("servers", "kermes,redis,valkey", "the servers to measure")
+	flag.IntVar(&o.rounds, "rounds", 3, "runs of each speed row on each server")
+	flag.StringVar(&o.kermes, "kermes", "bin/kermes-server", "Kermes's binary")
+	flag.IntVar(&o.serverCPU, "server-cpu", 0, "the core for the servers")
+	flag.IntVar(&o.loadCPU, "load-cpu", 1, "the core for the load")
+	flag.BoolVar(&o.growPeers, "grow-peers", false, "measure the peers' pauses too, which takes minutes and several gigabytes")
+	flag.BoolVar(&o.list, "list", false, "print the names of the rows")
+	flag.Parse()
+	o.servers = strings.Split(*servers, ",")
+	for _, name := range o.servers {
+		if !slices.Contains([]string{kermes, "redis", "valkey"}, name) {
+			return o, fmt.Errorf("-servers: %q is not kermes, redis or valkey", name)
+		}
+	}
+	if o.rounds < 1 || flag.NArg() > 0 {
+		return o, errors.New("give only flags, and at least one round: see -help")
+	}
+	o.rows, err = regexp.Compile(*rows)
+	return o, err
+}
+
+func run() error {
+	o, err := parseFlags()
+	if err != nil {
+		return err
+	}
+	var names []string
+	selected := func(name string) bool {
+		matches := o.rows.MatchString(name)
+		if matches {
+			names = append(names, name)
+		}
+		return matches
+	}
+	targets := slices.Concat(stringTargets(), collectionTargets(), dataModelTargets(), scriptTargets())
+	for _, t := range targets {
+		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
+	}
+	shapes := slices.DeleteFunc(memoryShapes(), func(s shape) bool { return !selected(s.name) })
+	grows := selected(growthRow)
+	switch {
+	case len(names) == 0:
+		return fmt.Errorf("no row matches %q: see -list", o.rows)
+	case o.list:
+		fmt.Println(strings.Join(names, "\n"))
+		return nil
+	case runtime.GOOS != "linux":
+		return errors.New("pinning and the CPU clocks of other processes need Linux")
+	}
+	b := &bench{options: o}
+	if err := b.prepareMachine(); err != nil {
+		return err
+	}
+	b.printHeading()
+	b.measureSpeed(targets)
+	for _, t := range targets {
+		b.printTarget(t)
+	}
+	b.measureMemory(shapes)
+	if grows {
+		b.measureGrowth()
+	}
+	fmt.Printf("\nTargets: %d met, %d missed. Measurements that failed: %d.\n", b.met, b.missed, b.failed)
+	if b.missed+b.failed > 0 {
+		return errors.New("not every target is met")
+	}
+	return nil
+}
+
+// bench is one run of the program.
+type bench struct {
+	options
+	met, missed, failed int
+}

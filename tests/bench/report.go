@@ -1,0 +1,149 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// allocationsMax, per request, counts as none: it covers a run's connections and INFO calls,
+// and is below one allocation for each pipeline of 64.
+const allocationsMax = 0.01
+
+func printLine(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func printHeader(names ...string) {
+	printLine(names...)
+	printLine(slices.Repeat([]string{"---"}, len(names))...)
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.2f", d.Seconds()*1000) }
+
+func (b *bench) printHeading() {
+	fmt.Printf("# Benchmarks\n\n%s; the servers on core %d and the load on core %d; medians of %d rounds.\n",
+		procField("/proc/cpuinfo", "model name"), b.serverCPU, b.loadCPU, b.rounds)
+	fmt.Println("A speed ratio is the better rival's CPU time per request over Kermes's. \"Not slower\" allows 5% for noise.")
+}
+
+func (b *bench) judge(claim string, met bool) string {
+	if met {
+		b.met++
+		return claim + ": met"
+	}
+	b.missed++
+	return claim + ": **MISSED**"
+}
+
+var unknownCommand = regexp.MustCompile(`unknown (?:sub)?command '([^']*)'`)
+
+func (b *bench) describeFailure(err error) string {
+	b.failed++
+	if match := unknownCommand.FindStringSubmatch(err.Error()); match != nil {
+		return "lacks " + match[1]
+	}
+	return fmt.Sprintf("failed: %.300s", strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "|", "/")), " "))
+}
+
+func (e *entry) median(figure func(sample) float64) float64 {
+	figures := make([]float64, len(e.samples))
+	for i, s := range e.samples {
+		figures[i] = figure(s)
+	}
+	slices.Sort(figures)
+	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+}
+
+func cpuOf(s sample) float64 { return s.cpuNanoseconds }
+func p99Of(s sample) float64 { return s.p99.Seconds() * 1000 }
+
+// ratio divides the least of the rivals' figures by Kermes's. It is 0 unless both were measured.
+func (r *row) ratio(figure func(sample) float64) float64 {
+	own, best := 0.0, math.Inf(1)
+	for _, e := range r.entries {
+		if e.err == nil && e.name == kermes {
+			own = e.median(figure)
+		} else if e.err == nil {
+			best = min(best, e.median(figure))
+		}
+	}
+	if own == 0 || math.IsInf(best, 1) {
+		return 0
+	}
+	return best / own
+}
+
+// figures is a cell with each server's median.
+func (r *row) figures(format string, figure func(sample) float64) string {
+	var texts []string
+	for _, e := range r.entries {
+		if e.err != nil {
+			texts = append(texts, "-")
+		} else {
+			texts = append(texts, fmt.Sprintf(format, e.median(figure)))
+		}
+	}
+	return strings.Join(texts, " / ")
+}
+
+func (b *bench) printTarget(t *target) {
+	if len(t.rows) == 0 || len(t.rows[0].entries) == 0 {
+		return
+	}
+	var names []string
+	for _, e := range t.rows[0].entries {
+		names = append(names, e.name)
+	}
+	fmt.Printf("\n## %s\n\nEach cell is %s.\n\n", t.title, strings.Join(names, " / "))
+	printHeader("Work", "Ratio", "Target", "CPU ns a request", "Kernel's share, %", "Thousand requests a second", "p99, ms", "Resident MB")
+	logSum, compared := 0.0, 0
+	for _, r := range t.rows {
+		ratio, ratioText := r.ratio(cpuOf), ""
+		if ratio > 0 {
+			ratioText = fmt.Sprintf("%.2fx", ratio)
+			logSum += math.Log(ratio)
+			compared++
+		}
+		printLine(r.name, ratioText, strings.Join(b.verdicts(t, r), "; "), r.figures("%.0f", cpuOf),
+			r.figures("%.0f", func(s sample) float64 { return s.kernelShare * 100 }),
+			r.figures("%.1f", func(s sample) float64 { return s.perSecond / 1000 }), r.figures("%.2f", p99Of),
+			r.figures("%.0f", func(s sample) float64 { return s.residentBytes / 1e6 }))
+	}
+	if compared < 2 {
+		return
+	}
+	mean := math.Exp(logSum / float64(compared))
+	fmt.Printf("\nGeometric mean of %d rows: %.2fx.", compared, mean)
+	if t.meanMin > 0 {
+		fmt.Printf(" %s.", b.judge(fmt.Sprintf("Target %gx", t.meanMin), mean >= t.meanMin))
+	}
+	fmt.Println()
+}
+
+func (b *bench) verdicts(t *target, r *row) (verdicts []string) {
+	if ratio := r.ratio(cpuOf); ratio > 0 && t.rowMin > 0 {
+		claim := fmt.Sprintf("%gx", t.rowMin)
+		if t.rowMin == notSlower {
+			claim = "not slower"
+		}
+		verdicts = append(verdicts, b.judge(claim, ratio >= t.rowMin))
+	}
+	if ratio := r.ratio(p99Of); ratio > 0 && t.checkP99 {
+		verdicts = append(verdicts, b.judge("p99 no worse", ratio >= notSlower))
+	}
+	for _, e := range r.entries {
+		if e.err != nil {
+			verdicts = append(verdicts, e.name+" "+b.describeFailure(e.err))
+		} else if e.name == kermes && r.allocatesNothing {
+			allocations := e.median(func(s sample) float64 { return s.allocations })
+			claim := fmt.Sprintf("no Go allocations (%.4f a request)", allocations)
+			if allocations < 0 {
+				claim = "no Go allocations (INFO lacks go_heap_allocations)"
+			}
+			verdicts = append(verdicts, b.judge(claim, allocations >= 0 && allocations < allocationsMax))
+		}
+	}
+	return verdicts
+}
