@@ -9,12 +9,14 @@ import (
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/list"
+	"github.com/kermes-db/kermes/store/set"
 	"github.com/kermes-db/kermes/store/str"
 )
 
 func valueTypes() []store.Type {
 	return []store.Type{
 		list.Type{},
+		set.Type{},
 		str.Type{},
 	}
 }

@@ -276,6 +276,13 @@ func (k *Key) Take(source *Key, deadline int64) {
 	source.unlink()
 }
 
+// Become is PutInline or PutBox with the representation that was built on the scratch key.
+func (k *Key) Become(scratch *Key) {
+	data := scratch.Inline()
+	copy(k.put(scratch.body.kind()&^timerBit, len(data), k.Deadline()), data)
+	scratch.unlink()
+}
+
 // CopyFrom replaces the key's value by a copy of another key's.
 func (k *Key) CopyFrom(source *Key, deadline int64) {
 	k.imitate(source, deadline)

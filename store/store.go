@@ -148,6 +148,9 @@ func (s *Store) Changes() int64 { return s.changes }
 // expiry inside a value.
 func (s *Store) CountChanges(delta int) { s.changes += int64(delta) }
 
+// SetChanges is CountChanges for a caller that knows what the count should be.
+func (s *Store) SetChanges(changes int64) { s.changes = changes }
+
 // Observe adds an observer, unless it is there. Each one slows every write, so
 // it should leave when it has nothing to watch for.
 func (s *Store) Observe(o Observer) {
