@@ -2,8 +2,10 @@ package server
 
 import (
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/command/caching"
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/lists"
+	"github.com/kermes-db/kermes/server/command/messaging"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/executor"
@@ -23,9 +25,11 @@ func valueTypes() []store.Type {
 
 func families(e *executor.Executor) []command.Family {
 	return []command.Family{
+		caching.Family(e),
 		keyspace.Databases(),
 		keyspace.Family(),
 		lists.Family(),
+		messaging.Family(e),
 		strings.Family(),
 		transactions.Family(e),
 	}

@@ -7,7 +7,9 @@ import (
 
 // expire deletes a key whose deadline has passed.
 func (k *Key) expire() {
+	k.db.store.expiring = true
 	k.Announce()
+	k.db.store.expiring = false
 	k.freeBox()
 	k.unlink()
 	k.observed = false
@@ -15,6 +17,9 @@ func (k *Key) expire() {
 	k.Notify(event.Expired, "expired")
 	k.db.Propagate("DEL").Arg(k.name)
 }
+
+// Expiring tells an Observer that the key is changing because it has expired.
+func (s *Store) Expiring() bool { return s.expiring }
 
 // ownName copies a name out of an entry that is about to be freed.
 func (s *Store) ownName(e table.Entry) []byte {

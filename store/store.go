@@ -96,6 +96,7 @@ type Store struct {
 	changes int64
 
 	observers []Observer
+	expiring  bool
 	notifier  event.Notifier
 	notified  event.Class
 

@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"errors"
+	"strings"
 
 	"github.com/kermes-db/kermes/store"
 )
@@ -35,6 +36,13 @@ func ErrorText(err error) string {
 // ArityError is the error for a wrong number of arguments.
 func (s *Spec) ArityError() error {
 	return Error("ERR wrong number of arguments for '" + s.FullName + "' command")
+}
+
+// SubcommandError is the error for arguments that a subcommand has no use for.
+func (c *Call) SubcommandError() error {
+	const shownBytesMax = 128
+	return Error("ERR unknown subcommand or wrong number of arguments for '" + Excerpt(c.Args[1], shownBytesMax) +
+		"'. Try " + strings.ToUpper(string(c.Args[0])) + " HELP.")
 }
 
 // ExpireTimeError is the error for a deadline that is out of range.

@@ -55,6 +55,10 @@ func (t *Table) add(spec *Spec, family Family) {
 		t.named = slices.Insert(t.named, at, slot{[]byte(spec.Name), spec})
 	case len(subcommands) == 0:
 		panic("command: " + spec.Name + " is declared twice")
+	case spec.Arity != 0:
+		// The container itself, after a family that only adds to it.
+		first := t.named[at].spec
+		first.Since, first.Summary, first.Arity = spec.Since, spec.Summary, spec.Arity
 	}
 	container := t.named[at].spec
 	for _, sub := range subcommands {

@@ -94,7 +94,7 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, args [][]byte, r
 		e.ReplyError(reply, err)
 	}
 	if connection := e.frames.stack[0].client; connection.Is(client.Tracking) {
-		e.Hooks.Tracked(connection, call)
+		e.Tracker.AfterCommand(connection, call)
 	}
 	return nil, err == nil
 }

@@ -121,6 +121,7 @@ func (e *Executor) logClosed(c *client.Client, reason error) {
 
 func (e *Executor) forget(c *client.Client) {
 	e.EndTransaction(c)
+	e.Tracker.Disable(c)
 	for _, hook := range e.Hooks.Reset {
 		hook(c)
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/logging"
+	"github.com/kermes-db/kermes/server/pubsub"
+	"github.com/kermes-db/kermes/server/tracking"
 	"github.com/kermes-db/kermes/server/transport"
 	"github.com/kermes-db/kermes/server/watch"
 	"github.com/kermes-db/kermes/store"
@@ -32,6 +34,8 @@ type Executor struct {
 	Hub      *transport.Hub
 	Waiting  *blocking.Room
 	Watches  *watch.Registry
+	Broker   *pubsub.Broker
+	Tracker  *tracking.Tracker
 	Expiry   *expire.Cycle
 	Hooks    Hooks
 	Stats    Stats
@@ -63,9 +67,6 @@ type Hooks struct {
 	Reset []func(*client.Client)
 	// BeforeReplies is called once a turn, before any of its replies is sent.
 	BeforeReplies []func()
-	// Tracked is called after each command, nested ones too, of a connection
-	// that has the Tracking flag.
-	Tracked func(connection *client.Client, call *command.Call)
 }
 
 // Stats are counters for INFO.
@@ -83,17 +84,18 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e := &Executor{
 		Config: cfg, Log: log, Store: s, Commands: command.NewTable(),
 		Waiting: blocking.NewRoom(s), Watches: watch.NewRegistry(s), Expiry: expire.NewCycle(s),
-		window: &window{},
+		Broker: pubsub.NewBroker(), window: &window{},
 	}
 	hub, err := transport.NewHub((*connections)(e))
 	if err != nil {
 		return nil, err
 	}
 	e.Hub, s.BeforeStringChange = hub, hub.Settle
-	e.frames = e.newFrames()
+	e.Tracker, e.frames = tracking.New(s, e), e.newFrames()
 	e.clock.start(s)
 	e.AddJob(e.Expiry)
 	e.AddJob(&reaper{store: s})
+	e.AddJob(&shedder{e.Tracker, cfg})
 	pages := &pageReleaser{arena: s.Arena}
 	e.AddJob(pages)
 	e.Hooks.Tick = append(e.Hooks.Tick, pages.tick)
@@ -142,6 +144,7 @@ func (e *Executor) Run() {
 }
 
 func (e *Executor) sendReplies() {
+	e.Tracker.Broadcast()
 	for _, hook := range e.Hooks.BeforeReplies {
 		hook()
 	}

@@ -3,6 +3,8 @@ package executor
 import (
 	"time"
 
+	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/tracking"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/arena"
 )
@@ -79,6 +81,21 @@ func (r *reaper) Pending() bool { return r.store.HasGarbage() }
 func (r *reaper) Run(more func() bool) {
 	for goOn := true; goOn; {
 		goOn = r.store.Reap() && more()
+	}
+}
+
+// shedder keeps the tracked keys within tracking-table-max-keys.
+type shedder struct {
+	tracker *tracking.Tracker
+	config  *config.Config
+}
+
+func (s *shedder) Pending() bool { return s.tracker.Over(s.config.TrackingTableMaxKeys) }
+
+func (s *shedder) Run(more func() bool) {
+	const keysPerStep = 100
+	for goOn := true; goOn; goOn = s.Pending() && more() {
+		s.tracker.Shed(s.config.TrackingTableMaxKeys, keysPerStep)
 	}
 }
 
