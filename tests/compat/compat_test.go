@@ -17,7 +17,6 @@ func TestTranscripts(t *testing.T) {
 	files, err := compat.Load("testdata")
 	require.NoError(t, err)
 	unsupported := loadUnsupported(t, files)
-	program := harness.BuildKermes(t)
 	for _, file := range files {
 		t.Run(file.Name(), func(t *testing.T) {
 			t.Parallel()
@@ -25,7 +24,7 @@ func TestTranscripts(t *testing.T) {
 				t.Run(c.Name, func(t *testing.T) {
 					t.Parallel()
 					harness.OnEachTransport(t, func(t *testing.T, transport harness.Transport) {
-						server := harness.StartProgram(t, program, transport.Args()...)
+						server := harness.StartKermes(t, transport)
 						err := c.Check(server)
 						if need, listed := unsupported[file.Name()+"/"+c.Name]; listed {
 							require.Error(t, err, "the case passes now: remove it from %s", unsupportedList)

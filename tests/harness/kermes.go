@@ -4,10 +4,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/kermes-db/kermes/server"
 )
 
 // Transport is one of Kermes's two ways to serve connections.
@@ -37,10 +40,18 @@ func OnEachTransport(t *testing.T, test func(t *testing.T, transport Transport))
 	}
 }
 
-// StartKermes runs Kermes until the test ends.
+// StartKermes runs Kermes inside this process until the test ends. It takes the same arguments as Launch.
 func StartKermes(t testing.TB, transport Transport, args ...string) *Server {
 	t.Helper()
-	return StartProgram(t, BuildKermes(t), append(args, transport.Args()...)...)
+	s, err := start(slices.Concat(args, transport.Args()), func(s *Server, args []string) error {
+		kermes, err := server.Start(server.Options{Args: args, Log: &s.log})
+		s.stop = func() error {
+			kermes.Close()
+			return nil
+		}
+		return err
+	})
+	return adopt(t, s, err)
 }
 
 // BuildKermes compiles cmd/kermes-server with the given build tags and returns the program's path.

@@ -125,7 +125,8 @@ func start(args []string, run func(s *Server, args []string) error) (*Server, er
 			return s, nil
 		}
 		err = errors.Join(fmt.Errorf("%w\n%s", err, s.Log()), os.RemoveAll(dir))
-		if attempt == portAttemptsMax || !strings.Contains(err.Error(), "Failed listening on port "+strconv.Itoa(port)) {
+		portWasTaken := errors.Is(err, syscall.EADDRINUSE) || strings.Contains(err.Error(), "Failed listening on port "+strconv.Itoa(port))
+		if attempt == portAttemptsMax || !portWasTaken {
 			return nil, err
 		}
 	}
