@@ -2,7 +2,9 @@ package server
 
 import (
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/command/bitmaps"
 	"github.com/kermes-db/kermes/server/command/caching"
+	"github.com/kermes-db/kermes/server/command/hyperloglog"
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/messaging"
@@ -26,6 +28,8 @@ func valueTypes() []store.Type {
 func families(e *executor.Executor) []command.Family {
 	return []command.Family{
 		caching.Family(e),
+		bitmaps.Family(),
+		hyperloglog.Family(),
 		keyspace.Databases(),
 		keyspace.Family(),
 		lists.Family(),

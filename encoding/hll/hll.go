@@ -29,6 +29,9 @@ const (
 	HeaderSize = 16
 	// DenseSize is the length in bytes of a dense sketch.
 	DenseSize = HeaderSize + RegisterCount*valueBits/8
+	// SizeMax is the length in bytes of the longest sketch that is not corrupt: a
+	// sparse one with a two-byte run for each register.
+	SizeMax = HeaderSize + 2*RegisterCount
 
 	indexBits = 14
 	valueBits = 6

@@ -67,6 +67,29 @@ func UpdateInt(k *store.Key, value int64) {
 // UpdateText is UpdateInt for a number that is already formatted.
 func UpdateText(k *store.Key, value []byte) { update(k, text, value) }
 
+// Rewrite stores an edited copy of a key's string, keeping the deadline.
+func Rewrite(k *store.Key, value []byte) { update(k, patched, value) }
+
+// MarkPatched gives a string the encoding that Patch would, without changing it.
+// Redis converts a string before it knows whether a write will have any effect.
+func MarkPatched(k *store.Key) { k.SetVariant(patched) }
+
+// Build is Set, with no deadline, for a value that fill writes in full. The key
+// changes only afterwards, so fill may read its old value.
+func Build(k *store.Key, length int, fill func([]byte)) {
+	a := k.Store().Arena
+	data := a.Alloc(length)
+	fill(a.Bytes(data, length))
+	if length <= inlineMax {
+		copy(k.ReplaceInline(store.TypeString, patched, length, store.NoDeadline), a.Bytes(data, length))
+		a.Free(data)
+		return
+	}
+	ref, b := arena.Make[box](a)
+	*b = box{data, length}
+	k.ReplaceBox(store.TypeString, patched, ref, store.NoDeadline)
+}
+
 func update(k *store.Key, variant store.Variant, value []byte) {
 	if len(value) <= inlineMax {
 		copy(k.PutInline(store.TypeString, variant, len(value)), value)

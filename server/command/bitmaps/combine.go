@@ -1,0 +1,61 @@
+package bitmaps
+
+import (
+	"github.com/kermes-db/kermes/encoding/bitmap"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store/event"
+	"github.com/kermes-db/kermes/store/str"
+)
+
+func combineSpecs() []*command.Spec {
+	return []*command.Spec{{
+		Name: "bitop", Since: "2.6.0", Summary: "Combine strings bit by bit and store the result.",
+		Syntax: "<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destkey:key key...",
+		Arity:  -4, Flags: write, Keys: command.KeyAt(2, command.OW|command.Update).And(command.KeysFrom(3, reads)),
+		Run: bitOp,
+	}}
+}
+
+var operationNames = [...]string{
+	bitmap.And: "AND", bitmap.Or: "OR", bitmap.Xor: "XOR", bitmap.Not: "NOT",
+	bitmap.Diff: "DIFF", bitmap.Diff1: "DIFF1", bitmap.AndOr: "ANDOR", bitmap.One: "ONE",
+}
+
+func parseOperation(arg []byte, sourceCount int) (bitmap.Operation, error) {
+	for i, name := range operationNames {
+		switch operation := bitmap.Operation(i); {
+		case !command.Is(arg, name):
+		case sourceCount > 1 && operation == bitmap.Not:
+			return 0, command.Error("ERR BITOP NOT must be called with a single source key.")
+		case sourceCount < 2 && (operation == bitmap.Diff || operation == bitmap.Diff1 || operation == bitmap.AndOr):
+			return 0, command.Error("ERR BITOP " + name + " must be called with at least two source keys.")
+		default:
+			return operation, nil
+		}
+	}
+	return 0, command.ErrSyntax
+}
+
+func bitOp(c *command.Call) error {
+	names := c.Args[3:]
+	operation, err := parseOperation(c.Args[1], len(names))
+	if err != nil {
+		return err
+	}
+	sources, length := make([][]byte, 0, 16), 0
+	for _, name := range names {
+		source, err := read(c, name)
+		if err != nil {
+			return err
+		}
+		sources, length = append(sources, source), max(length, len(source))
+	}
+	k := c.DB.Write(c.Args[2])
+	if length == 0 {
+		k.DeleteAndNotify()
+		return c.ReplyInt(0)
+	}
+	str.Build(&k, length, func(result []byte) { bitmap.Combine(result, operation, sources) })
+	k.Notify(event.String, "set")
+	return c.ReplyInt(length)
+}
