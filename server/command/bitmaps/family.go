@@ -21,7 +21,7 @@ const (
 // Family returns the commands.
 func Family() command.Family {
 	return command.Family{
-		Group: "bitmap", ACL: command.ACLBitmap,
+		Group: "bitmap", ACL: command.ACLBitmap, Collections: true,
 		Specs: slices.Concat(bitSpecs(), rangeSpecs(), combineSpecs(), fieldSpecs()),
 	}
 }

@@ -25,7 +25,7 @@ type workspace struct{ buffer [hll.SizeMax]byte }
 // Family returns the commands, for one server.
 func Family() command.Family {
 	w := &workspace{}
-	return command.Family{Group: "hyperloglog", ACL: command.ACLHyperLogLog, Specs: []*command.Spec{{
+	return command.Family{Group: "hyperloglog", ACL: command.ACLHyperLogLog, Collections: true, Specs: []*command.Spec{{
 		Name: "pfadd", Since: "2.8.9", Summary: "Add elements to a HyperLogLog, creating it if needed.",
 		Syntax: "key [element...]",
 		Arity:  -2, Flags: write | command.Fast, Keys: command.KeyAt(1, command.RW|command.Insert), Run: w.add,
