@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net/netip"
 	"time"
@@ -165,10 +166,10 @@ func (c *Conn) fail(reason error) {
 	}
 	c.state, c.reason = stateFailed, reason
 	c.WantFlush()
-	switch reason { //nolint:errorlint // These two are never wrapped.
-	case ErrQueryLimit:
+	switch {
+	case errors.Is(reason, ErrQueryLimit):
 		c.hub.stats.QueryLimitDisconnections++
-	case ErrOutputLimit:
+	case errors.Is(reason, ErrOutputLimit):
 		c.hub.stats.OutputLimitDisconnections++
 	}
 }

@@ -103,6 +103,17 @@ func TestRandomStreamsInRandomPieces(t *testing.T) {
 	})
 }
 
+func TestPipelinesOfEverySize(t *testing.T) {
+	onBothTransports(t, func(r *rig) {
+		c := r.dial()
+		for size := 0; size < 1100; size += 31 {
+			value := pattern(size)
+			c.sendUnread(strings.Repeat(command("ECHO", value), 20))
+			c.expect(strings.Repeat(bulk(value), 20))
+		}
+	})
+}
+
 func TestHugeCommands(t *testing.T) {
 	value := pattern(8 << 20)
 	onBothTransports(t, func(r *rig) {
@@ -247,6 +258,20 @@ func TestSoftOutputLimit(t *testing.T) {
 		require.False(r, c.server.Closing())
 		c.server.CheckOutputLimit(time.Now().Add(2 * time.Hour))
 		require.ErrorIs(r, c.closeReason(), ErrOutputLimit)
+	})
+}
+
+func TestReadingGoesOnWhileStalled(t *testing.T) {
+	onBothTransports(t, func(r *rig) {
+		c := r.dial()
+		c.server.Out.BulkBorrowed(make([]byte, 30<<20)) // One write, which cannot finish.
+		c.server.Send()
+		c.expect("$")
+		for range 10 {
+			c.sendUnread(command("PING"))
+			r.turn()
+		}
+		require.Zero(r, c.server.InputLen())
 	})
 }
 

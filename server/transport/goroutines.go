@@ -158,6 +158,10 @@ func (g *guardedListener) startLink(socket net.Conn) *goroutineLink {
 // and the connection outlives both.
 func (l *goroutineLink) Close() error { return nil }
 
+// Write keeps redcon off the socket. It flushes its empty writer after every
+// pipeline, and even an empty write would wait behind a stalled one.
+func (l *goroutineLink) Write(p []byte) (int, error) { return len(p), nil }
+
 // Read gives redcon plain frames. redcon asks for more only when it has handled
 // all that it was given, so that is when a read is ready for the executor.
 func (l *goroutineLink) Read(p []byte) (int, error) {

@@ -8,8 +8,8 @@
 //	Next   take commands, execute them, write replies to Out
 //	Flush  send replies, put away unread input, finish closes
 //
-// Everything but Wake belongs to the executor's goroutine. That goroutine
-// should not be locked to a thread, and GOMAXPROCS should be at least 2.
+// Everything but Wake belongs to the executor's goroutine. It gains nothing from
+// being locked to a thread, and GOMAXPROCS should be at least 2.
 package transport
 
 import (
