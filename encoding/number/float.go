@@ -104,6 +104,22 @@ func AppendFloat(dst []byte, value float64) []byte {
 	} else if math.IsInf(value, 1) {
 		return append(dst, "inf"...)
 	}
+	return appendShortest(dst, value)
+}
+
+// AppendFloatShort is AppendFloat without its special case for integers, so
+// 100000000 is "1e+8". Redis prints scores so in digests.
+func AppendFloatShort(dst []byte, value float64) []byte {
+	switch {
+	case value == 0 || math.IsInf(value, 0) || math.IsNaN(value):
+		return AppendFloat(dst, value)
+	case value < 0:
+		return appendShortest(append(dst, '-'), -value)
+	}
+	return appendShortest(dst, value)
+}
+
+func appendShortest(dst []byte, value float64) []byte {
 	significand, exponent := grisu2(value)
 	var buffer [IntLenMax]byte
 	return appendDecimal(dst, AppendUint(buffer[:0], significand), exponent)

@@ -1,0 +1,125 @@
+package zset
+
+import (
+	"github.com/kermes-db/kermes/encoding/number"
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/arena"
+	"github.com/kermes-db/kermes/store/digest"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+// Type registers sorted sets with a store.
+type Type struct{}
+
+// ID implements store.Type.
+func (Type) ID() store.TypeID { return store.TypeZset }
+
+// Name implements store.Type.
+func (Type) Name() string { return "zset" }
+
+// Encoding implements store.Type.
+func (Type) Encoding(k *store.Key) string {
+	if k.Variant() == asListpack {
+		return "listpack"
+	}
+	return "skiplist"
+}
+
+// Index implements store.Indexed.
+func (Type) Index(a *arena.Arena, ref arena.Ref) table.Table { return openBox(a, ref).table() }
+
+// Free implements store.Type.
+func (Type) Free(s *store.Store, ref arena.Ref) bool {
+	b := openBox(s.Arena, ref)
+	if b.list.top != 0 {
+		if !freeSome(s.Arena, b.list.top, b.list.height) {
+			return false
+		}
+		b.list.top = 0
+	}
+	if !b.table().Free(nil) {
+		return false
+	}
+	s.Arena.Free(ref)
+	return true
+}
+
+// Copy implements store.Type.
+func (Type) Copy(s *store.Store, ref arena.Ref) arena.Ref {
+	b := openBox(s.Arena, ref)
+	builder := NewBuilder(s, b.len())
+	b.each(0, b.len(), false, builder.Add)
+	return builder.finishBox()
+}
+
+// Size implements store.Type.
+func (Type) Size(s *store.Store, ref arena.Ref, samples int) int {
+	b := openBox(s.Arena, ref)
+	return s.Arena.Size(ref) + b.table().Size(samples) + sizeUnder(s.Arena, b.list.top, b.list.height)
+}
+
+// eachDescending passes a value's length to begin, and then its members to visit.
+func eachDescending(v store.Value, begin func(length int), visit Visitor) {
+	if v.Box != 0 {
+		b := openBox(v.Store.Arena, v.Box)
+		begin(b.len())
+		b.each(0, b.len(), true, visit)
+		return
+	}
+	p := openPacked(v.Inline)
+	begin(p.count)
+	p.each(0, p.count, true, visit)
+}
+
+// Digest implements store.Type.
+func (Type) Digest(v store.Value, sum *digest.Sum) {
+	eachDescending(v, func(int) {}, func(member []byte, score float64) {
+		var pair digest.Sum
+		var text [number.FloatLenMax]byte
+		pair.Mix(member)
+		pair.Mix(number.AppendFloatShort(text[:0], score))
+		sum.Xor(pair[:])
+	})
+}
+
+func saveHead(w *rdbcodec.Writer, length int) {
+	w.Begin(rdbcodec.TypeZSet2)
+	w.Length(uint64(length))
+}
+
+func saveMember(w *rdbcodec.Writer, member []byte, score float64) {
+	w.String(member)
+	w.Double(score)
+}
+
+// Save implements store.Type. Redis loads members fastest from the highest down.
+func (Type) Save(v store.Value, w *rdbcodec.Writer) {
+	eachDescending(v, func(length int) { saveHead(w, length) },
+		func(member []byte, score float64) { saveMember(w, member, score) })
+}
+
+// Freeze implements store.Type. The snapshot walks the table, not the skiplist.
+func (Type) Freeze(v store.Value) store.Frozen {
+	t := openBox(v.Store.Arena, v.Box).table()
+	t.Freeze()
+	return &frozenSet{members: t, length: t.Len()}
+}
+
+type frozenSet struct {
+	members table.Table
+	length  int
+	begun   bool
+}
+
+func (f *frozenSet) Save(w *rdbcodec.Writer, limit int) bool {
+	if !f.begun {
+		f.begun = true
+		saveHead(w, f.length)
+	}
+	f.members.Walk(func(e table.Entry) bool {
+		saveMember(w, e.Key(), scoreOf(e))
+		return w.Len() < limit
+	})
+	return !f.members.Walking()
+}
