@@ -15,6 +15,7 @@ import (
 	"github.com/kermes-db/kermes/store/list"
 	"github.com/kermes-db/kermes/store/set"
 	"github.com/kermes-db/kermes/store/str"
+	"github.com/kermes-db/kermes/store/zset"
 )
 
 func valueTypes() []store.Type {
@@ -22,6 +23,7 @@ func valueTypes() []store.Type {
 		list.Type{},
 		set.Type{},
 		str.Type{},
+		zset.Type{},
 	}
 }
 
