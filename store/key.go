@@ -24,8 +24,12 @@ type Key struct {
 func (k *Key) Open(db *DB, name []byte, access Access) {
 	s := db.store
 	k.db, k.name, k.observed = db, name, false
-	k.hash = db.keys.Hash(name)
-	k.entry = db.keys.Find(name, k.hash)
+	if probe := s.Prefetcher.take(db.keys, name); probe != nil {
+		k.entry, k.hash = probe.Finish(db.keys, name)
+	} else {
+		k.hash = db.keys.Hash(name)
+		k.entry = db.keys.Find(name, k.hash)
+	}
 	if k.entry.Exists() {
 		k.body = k.entry.Value()
 		if !k.entry.HasDeadline() || !s.Expired(k.entry.Deadline()) {

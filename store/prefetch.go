@@ -1,6 +1,8 @@
 package store
 
 import (
+	"unsafe"
+
 	"github.com/kermes-db/kermes/store/arena"
 	"github.com/kermes-db/kermes/store/table"
 )
@@ -13,31 +15,68 @@ const PrefetchMax = 64
 // lookup is a chain of misses (bucket, entry, box, member's bucket, member);
 // taking each link for all keys in turn makes the misses overlap.
 //
-// The store must not change between the first Add and Run.
+// The store must not change between the first Add and Run, and the keys' bytes
+// not until Reset: opening a key by the very slice that was added finishes that
+// search instead of starting another.
 type Prefetcher struct {
-	lookups [PrefetchMax]lookup
 	count   int
-	deep    []*lookup // those that go on into the value
-	retry   []*lookup
+	next    int // the lookup that is expected to be opened next
+	lookups [PrefetchMax]lookup
+	members [PrefetchMax]memberLookup
+	deep    int // how many members are in use
+	retry   []*search
+}
+
+type search struct {
+	probe table.Probe
+	table table.Table
 }
 
 type lookup struct {
-	probe  table.Probe
-	table  table.Table
+	search
+	key    *byte
+	keyLen int
+}
+
+// memberLookup goes on from a key's lookup into its value.
+type memberLookup struct {
+	search
+	of     *lookup
 	store  *Store
 	member []byte
 	body   body
 }
 
+// Len is how many keys were added.
+func (p *Prefetcher) Len() int { return p.count }
+
 // Full reports whether further keys would be ignored.
 func (p *Prefetcher) Full() bool { return p.count == PrefetchMax }
+
+// Reset forgets the keys.
+func (p *Prefetcher) Reset() { p.count, p.next, p.deep = 0, 0, 0 }
+
+// Expect says which key, by the Len before it was added, will be opened next.
+func (p *Prefetcher) Expect(position int) { p.next = position }
+
+func (p *Prefetcher) take(keys table.Table, name []byte) *table.Probe {
+	if p.next >= p.count {
+		return nil
+	}
+	l := &p.lookups[p.next%PrefetchMax]
+	if l.key != unsafe.SliceData(name) || l.keyLen != len(name) || l.table != keys {
+		return nil
+	}
+	p.next++
+	return &l.probe
+}
 
 // Add asks for a key's entry.
 func (p *Prefetcher) Add(db *DB, key []byte) {
 	if !p.Full() {
 		l := &p.lookups[p.count]
 		p.count++
-		l.table = db.keys
+		l.table, l.key, l.keyLen = db.keys, unsafe.SliceData(key), len(key)
 		l.probe.Start(l.table, l.table.Hash(key))
 	}
 }
@@ -45,31 +84,31 @@ func (p *Prefetcher) Add(db *DB, key []byte) {
 // AddValue asks for a collection too, and for a member of it unless that is nil.
 func (p *Prefetcher) AddValue(db *DB, key, member []byte) {
 	if !p.Full() {
-		l := &p.lookups[p.count]
+		m := &p.members[p.deep]
+		p.deep++
+		m.of, m.store, m.member = &p.lookups[p.count], db.store, member
 		p.Add(db, key)
-		l.store, l.member = db.store, member
-		p.deep = append(p.deep, l)
 	}
 }
 
-// Run follows the chains and empties the Prefetcher.
+// Run follows the chains.
 func (p *Prefetcher) Run() {
 	// A lone lookup has nothing to overlap with.
-	if p.count > 1 {
-		for i := range p.lookups[:p.count] {
-			p.step(&p.lookups[i])
-		}
-		p.finishSteps()
-		if len(p.deep) > 0 {
-			p.followValues()
-		}
+	if p.count <= 1 {
+		return
 	}
-	p.count, p.deep = 0, p.deep[:0]
+	for i := range p.lookups[:p.count] {
+		p.step(&p.lookups[i].search)
+	}
+	p.finishSteps()
+	if p.deep > 0 {
+		p.followValues()
+	}
 }
 
-func (p *Prefetcher) step(l *lookup) {
-	if l.probe.Step(l.table) {
-		p.retry = append(p.retry, l)
+func (p *Prefetcher) step(s *search) {
+	if s.probe.Step(s.table) {
+		p.retry = append(p.retry, s)
 	}
 }
 
@@ -77,43 +116,44 @@ func (p *Prefetcher) finishSteps() {
 	for len(p.retry) > 0 {
 		round := p.retry
 		p.retry = p.retry[:0]
-		for _, l := range round {
-			p.step(l)
+		for _, s := range round {
+			p.step(s)
 		}
 	}
 }
 
 func (p *Prefetcher) followValues() {
-	members := p.deep[:0]
-	for _, l := range p.deep {
-		if l.followEntry() {
-			members = append(members, l)
+	var room [PrefetchMax]*memberLookup
+	indexed := room[:0]
+	for i := range p.members[:p.deep] {
+		if m := &p.members[i]; m.followEntry() {
+			indexed = append(indexed, m)
 		}
 	}
-	for _, l := range members {
-		l.table = l.store.indexed[l.body.typeID()].Index(l.store.Arena, l.body.box())
-		l.probe.Start(l.table, l.table.Hash(l.member))
+	for _, m := range indexed {
+		m.table = m.store.indexed[m.body.typeID()].Index(m.store.Arena, m.body.box())
+		m.probe.Start(m.table, m.table.Hash(m.member))
 	}
-	for _, l := range members {
-		p.step(l)
+	for _, m := range indexed {
+		p.step(&m.search)
 	}
 	p.finishSteps()
 }
 
 // followEntry prefetches the value and reports whether a member lookup comes next.
-func (l *lookup) followEntry() bool {
-	e := l.probe.Candidate(l.table)
+func (m *memberLookup) followEntry() bool {
+	e := m.of.probe.Candidate(m.of.table)
 	if !e.Exists() {
 		return false
 	}
-	if l.body = e.Value(); l.body.boxed() {
-		l.store.Arena.Prefetch(l.body.box())
-		return l.member != nil && l.store.indexed[l.body.typeID()] != nil
+	if m.body = e.Value(); m.body.boxed() {
+		m.store.Arena.Prefetch(m.body.box())
+		return m.member != nil && m.store.indexed[m.body.typeID()] != nil
 	}
 	// Beyond a few lines the processor notices the pattern by itself.
 	const lineSize, linesMax = 64, 5
-	for line := 1; line <= linesMax && line*lineSize < len(l.body)+lineSize/2; line++ {
-		l.store.Arena.Prefetch(e.Ref() + arena.Ref((line+1)*lineSize-1))
+	for line := 1; line <= linesMax && line*lineSize < len(m.body)+lineSize/2; line++ {
+		m.store.Arena.Prefetch(e.Ref() + arena.Ref((line+1)*lineSize-1))
 	}
 	return false
 }
@@ -128,7 +168,8 @@ func (db *DB) LookAhead(names [][]byte, position, step int) {
 }
 
 func (db *DB) prefetch(names [][]byte, step int) {
-	p := &db.store.Prefetcher
+	p := &db.store.ahead
+	p.Reset()
 	for i := 0; i < min(len(names), PrefetchMax); i += step {
 		p.Add(db, names[i])
 	}

@@ -100,6 +100,7 @@ type Store struct {
 	notifier  event.Notifier
 	notified  event.Class
 
+	ahead    Prefetcher // for LookAhead
 	snapshot *Snapshot
 	garbage  garbage
 	entries  []table.Entry // scratch

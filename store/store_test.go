@@ -172,16 +172,28 @@ func TestTimersFollowTheirValues(t *testing.T) {
 	require.True(t, from.Contains([]byte("overwritten")))
 }
 
-func TestPrefetchingChangesNothing(t *testing.T) {
+func TestAPrefetchedKeyIsRightAfterAnyChange(t *testing.T) {
+	const keys = 200
 	s, random := storetest.New(t, str.Type{}, list.Type{}), rand.New(rand.NewPCG(3, 2))
-	for range 10_000 {
-		changeAtRandom(s, random, 2000)
-	}
-	before := s.Digest()
-	for i := range 4000 {
-		if s.Prefetcher.AddValue(s.DBs()[i%3], []byte(strconv.Itoa(i)), []byte("member")); s.Prefetcher.Full() {
-			s.Prefetcher.Run()
+	for round := range 500 {
+		db := s.DBs()[round%3]
+		var names [][]byte
+		for !s.Prefetcher.Full() {
+			names = append(names, []byte(strconv.Itoa(random.IntN(keys))))
+			s.Prefetcher.AddValue(db, names[len(names)-1], []byte("member"))
 		}
+		s.Prefetcher.Run()
+		for i, name := range names {
+			if random.IntN(4) == 0 {
+				changeAtRandom(s, random, keys)
+			}
+			s.Prefetcher.Expect(i)
+			prefetched, searched := db.Write(name), db.Write(bytes.Clone(name))
+			require.Equal(t, searched.Exists(), prefetched.Exists())
+			if searched.Exists() {
+				require.Equal(t, searched.Inline(), prefetched.Inline())
+			}
+		}
+		s.Prefetcher.Reset()
 	}
-	require.Equal(t, before, s.Digest())
 }

@@ -28,6 +28,7 @@ type request struct {
 	spec       *command.Spec // nil unless the command exists and the arity is right
 	at         transport.Mark
 	start, end int // in the window's args
+	firstKey   int // in the prefetcher
 }
 
 func (e *Executor) enqueue(c *client.Client) {
@@ -42,6 +43,7 @@ func (e *Executor) serveReady() {
 		e.fill(w)
 		e.Store.Prefetcher.Run()
 		e.drain(w)
+		e.Store.Prefetcher.Reset()
 	}
 	if e.readyAt == len(e.ready) {
 		clear(e.ready)
@@ -83,13 +85,13 @@ func (e *Executor) readAhead(w *window, c *client.Client) (exhausted bool) {
 		}
 		w.args = extended
 		args := extended[start:]
-		spec := e.Commands.Resolve(args)
+		spec, firstKey := e.Commands.Resolve(args), prefetcher.Len()
 		if spec != nil && spec.Accepts(len(args)) {
 			spec.Prefetch(prefetcher, c.DB, args)
 		} else {
 			spec = nil
 		}
-		w.requests[w.count] = request{c, spec, at, start, len(extended)}
+		w.requests[w.count] = request{c, spec, at, start, len(extended), firstKey}
 		w.count++
 	}
 	return false
@@ -115,6 +117,7 @@ func (e *Executor) drain(w *window) {
 			c.Conn.WantFlush()
 		}
 		w.next++
+		e.Store.Prefetcher.Expect(r.firstKey)
 		e.dispatch(c, r.spec, w.args[r.start:r.end:r.end])
 	}
 	if e.clock.timed != nil && e.busy == nil {
@@ -143,6 +146,7 @@ func (e *Executor) ServeOthers(refusal error) {
 		e.enqueue(outer.requests[outer.next].client)
 		outer.unread()
 	}
+	e.Store.Prefetcher.Reset()
 	if running != nil {
 		running.Flags |= client.Parked
 		running.Conn.Hold(true)

@@ -163,7 +163,12 @@ func (t Table) reshape(e Entry, offset, remove, insert int, deadline int64) Entr
 	}
 	changed.putTrailer(keyEnd, newLen, deadline)
 	if changed != e {
-		t.arena.Free(e.ref)
+		t.freeEntry(e)
 	}
 	return changed
+}
+
+func (t Table) freeEntry(e Entry) {
+	t.h.freed++
+	t.arena.Free(e.ref)
 }

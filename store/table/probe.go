@@ -7,18 +7,19 @@ import (
 )
 
 // Probe is a search cut at its cache misses, so that the misses of many
-// searches overlap. It only warms the cache; Find gives the answer. The table
-// must not change while a Probe is in use.
+// searches overlap. The table must not change from Start to Candidate, but may
+// before Finish.
 type Probe struct {
 	bucket *bucket
 	hash   Hash
 	ref    arena.Ref
+	freed  uint64 // the table's count at the start
 }
 
 // Start prefetches the home bucket of a hash.
 func (p *Probe) Start(t Table, hash Hash) {
 	s := t.segmentOf(hash)
-	p.bucket, p.hash, p.ref = &t.buckets(s)[s.home(hash)], hash, 0
+	p.bucket, p.hash, p.ref, p.freed = &t.buckets(s)[s.home(hash)], hash, 0, t.h.freed
 	arena.Prefetch(unsafe.Pointer(p.bucket))
 }
 
@@ -53,4 +54,15 @@ func (p *Probe) Candidate(t Table) Entry {
 		return Entry{}
 	}
 	return t.entry(p.ref)
+}
+
+// Finish is Find for the key that the Probe was started for. If no entry has
+// been freed since, the candidate is still one, and usually spares the search.
+func (p *Probe) Finish(t Table, key []byte) (Entry, Hash) {
+	if p.ref != 0 && p.freed == t.h.freed {
+		if e := t.entry(p.ref); string(e.Key()) == string(key) {
+			return e, p.hash
+		}
+	}
+	return t.Find(key, p.hash), p.hash
 }

@@ -32,6 +32,7 @@ type Header struct {
 	directory    arena.Ref // 1<<depth segment numbers
 	segments     arena.Ref
 	count        int
+	freed        uint64 // entries deleted or moved, ever
 	segmentCount uint32
 	deepest      uint32 // segments whose depth is the directory's
 	depth        uint8
@@ -150,7 +151,7 @@ func (t Table) Delete(e Entry, hash Hash) {
 	s.count--
 	t.h.count--
 	t.h.deadlines.remove(e.Deadline())
-	t.arena.Free(e.ref)
+	t.freeEntry(e)
 	if s.sparse() {
 		t.shrink(s)
 	}
