@@ -6,12 +6,10 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-export CGO_ENABLED := 0
-
 .PHONY: build run test lint peers interop bench fuzz
 
 build:
-	go build -o bin/kermes-server ./cmd/kermes-server
+	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
 
 run: build
 	bin/kermes-server $(ARGS)
@@ -26,7 +24,7 @@ lint: $(LINTER_DIR)/golangci-lint
 	$(LINTER_DIR)/golangci-lint run
 	@for platform in $(PLATFORMS); do \
 		echo "go build ./... for $$platform"; \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
 	done
 
 $(LINTER_DIR)/golangci-lint:
