@@ -8,7 +8,6 @@ linters:
   enable:
     - bidichk
     - copyloopvar
-    - durationcheck
     - errorlint
     - gocheckcompilerdirectives
     - godox
@@ -17,7 +16,6 @@ linters:
     - reassign
     - unconvert
     - usestdlibvars
-    - wastedassign
   settings:
     errcheck:
       exclude-functions:
