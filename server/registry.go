@@ -4,12 +4,14 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/command/bitmaps"
 	"github.com/kermes-db/kermes/server/command/caching"
+	"github.com/kermes-db/kermes/server/command/geo"
 	"github.com/kermes-db/kermes/server/command/hyperloglog"
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/messaging"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
+	"github.com/kermes-db/kermes/server/command/zsets"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/list"
@@ -32,11 +34,13 @@ func families(e *executor.Executor) []command.Family {
 		caching.Family(e),
 		bitmaps.Family(),
 		hyperloglog.Family(),
+		geo.Family(),
 		keyspace.Databases(),
 		keyspace.Family(),
 		lists.Family(),
 		messaging.Family(e),
 		strings.Family(),
 		transactions.Family(e),
+		zsets.Family(),
 	}
 }

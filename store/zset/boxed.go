@@ -12,8 +12,8 @@ import (
 // box is a large sorted set: a table from member to score, and its order. An
 // entry's value keeps its length, so the entry never moves.
 type box struct {
+	members table.Header // first, as package collection expects
 	list    skiplist
-	members table.Header
 }
 
 const scoreSize = 8

@@ -9,6 +9,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/encoding/ziplist"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/collection"
 )
 
 // Loads implements store.Type.
@@ -40,13 +41,9 @@ func (Type) Load(k *store.Key, code rdbcodec.Code, r *rdbcodec.Reader) {
 	}
 }
 
-// reservedMembersMax bounds the memory, some 25 bytes a member, that is reserved
-// on the word of a count. Larger sets grow as their members arrive.
-const reservedMembersMax = 1 << 22
-
 func loadPairs(k *store.Key, code rdbcodec.Code, r *rdbcodec.Reader) {
 	count := r.Count()
-	b := NewBuilder(k.Store(), min(count, reservedMembersMax))
+	b := NewBuilder(k.Store(), collection.Claimed(count))
 	var room [packedMemberMax]byte
 	member := room[:0]
 	for range count {

@@ -5,12 +5,13 @@ import (
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/arena"
+	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/digest"
 	"github.com/kermes-db/kermes/store/table"
 )
 
 // Type registers sorted sets with a store.
-type Type struct{}
+type Type struct{ collection.BoxedTable }
 
 // ID implements store.Type.
 func (Type) ID() store.TypeID { return store.TypeZset }
@@ -26,11 +27,8 @@ func (Type) Encoding(k *store.Key) string {
 	return "skiplist"
 }
 
-// Index implements store.Indexed.
-func (Type) Index(a *arena.Arena, ref arena.Ref) table.Table { return openBox(a, ref).table() }
-
 // Free implements store.Type.
-func (Type) Free(s *store.Store, ref arena.Ref) bool {
+func (t Type) Free(s *store.Store, ref arena.Ref) bool {
 	b := openBox(s.Arena, ref)
 	if b.list.top != 0 {
 		if !freeSome(s.Arena, b.list.top, b.list.height) {
@@ -38,11 +36,7 @@ func (Type) Free(s *store.Store, ref arena.Ref) bool {
 		}
 		b.list.top = 0
 	}
-	if !b.table().Free(nil) {
-		return false
-	}
-	s.Arena.Free(ref)
-	return true
+	return t.BoxedTable.Free(s, ref)
 }
 
 // Copy implements store.Type.
@@ -54,9 +48,9 @@ func (Type) Copy(s *store.Store, ref arena.Ref) arena.Ref {
 }
 
 // Size implements store.Type.
-func (Type) Size(s *store.Store, ref arena.Ref, samples int) int {
+func (t Type) Size(s *store.Store, ref arena.Ref, samples int) int {
 	b := openBox(s.Arena, ref)
-	return s.Arena.Size(ref) + b.table().Size(samples) + sizeUnder(s.Arena, b.list.top, b.list.height)
+	return t.BoxedTable.Size(s, ref, samples) + sizeUnder(s.Arena, b.list.top, b.list.height)
 }
 
 // eachDescending passes a value's length to begin, and then its members to visit.
@@ -83,10 +77,15 @@ func (Type) Digest(v store.Value, sum *digest.Sum) {
 	})
 }
 
-func saveHead(w *rdbcodec.Writer, length int) {
+// layout saves scores as doubles, which every RDB version since 8 can hold.
+type layout struct{}
+
+func (layout) Head(w *rdbcodec.Writer, length int) {
 	w.Begin(rdbcodec.TypeZSet2)
 	w.Length(uint64(length))
 }
+
+func (layout) Entry(w *rdbcodec.Writer, e table.Entry) { saveMember(w, e.Key(), scoreOf(e)) }
 
 func saveMember(w *rdbcodec.Writer, member []byte, score float64) {
 	w.String(member)
@@ -95,31 +94,11 @@ func saveMember(w *rdbcodec.Writer, member []byte, score float64) {
 
 // Save implements store.Type. Redis loads members fastest from the highest down.
 func (Type) Save(v store.Value, w *rdbcodec.Writer) {
-	eachDescending(v, func(length int) { saveHead(w, length) },
+	eachDescending(v, func(length int) { layout{}.Head(w, length) },
 		func(member []byte, score float64) { saveMember(w, member, score) })
 }
 
 // Freeze implements store.Type. The snapshot walks the table, not the skiplist.
 func (Type) Freeze(v store.Value) store.Frozen {
-	t := openBox(v.Store.Arena, v.Box).table()
-	t.Freeze()
-	return &frozenSet{members: t, length: t.Len()}
-}
-
-type frozenSet struct {
-	members table.Table
-	length  int
-	begun   bool
-}
-
-func (f *frozenSet) Save(w *rdbcodec.Writer, limit int) bool {
-	if !f.begun {
-		f.begun = true
-		saveHead(w, f.length)
-	}
-	f.members.Walk(func(e table.Entry) bool {
-		saveMember(w, e.Key(), scoreOf(e))
-		return w.Len() < limit
-	})
-	return !f.members.Walking()
+	return collection.FreezeTable(openBox(v.Store.Arena, v.Box).table(), layout{})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/arena"
+	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/table"
 )
@@ -30,7 +31,7 @@ const (
 // passed to a method that changes it.
 type Set struct {
 	key      *store.Key
-	expected int
+	expected int // members that AddAll is adding, if they are many
 }
 
 // Visitor is given members in turn. It must not change their set.
@@ -192,15 +193,25 @@ func (m Mode) resolve(old, score float64) (float64, Outcome) {
 	return score, Updated
 }
 
-// Expect says how many members one command is about to add. As in Redis, too
-// many for a listpack make a skiplist, whether or not they turn out to be new.
-func (z *Set) Expect(count int) {
-	if count > z.key.Store().Settings.ZsetMaxListpackEntries {
-		if z.expected = count; z.key.Exists() {
-			// No change to announce: neither clients nor snapshots see another value.
+// AddAll is Add for each score and every stride-th member. As in Redis, too many
+// for a listpack make a skiplist, whether or not they turn out to be new.
+func (z Set) AddAll(scores []float64, members [][]byte, stride int, mode Mode) (added, updated int) {
+	if len(scores) > z.key.Store().Settings.ZsetMaxListpackEntries {
+		if z.expected = len(scores); z.key.Exists() {
+			// Nothing to announce: neither watchers nor a snapshot see another value.
 			z.key.SetVariant(asSkiplist)
 		}
 	}
+	for i, score := range scores {
+		collection.LookAhead(z.key, members, i*stride, stride)
+		switch _, outcome := z.Add(members[i*stride], score, mode); outcome {
+		case Added:
+			added++
+		case Updated:
+			updated++
+		}
+	}
+	return added, updated
 }
 
 // Add adds a member or changes its score, which must not be NaN, and returns the new score.
@@ -263,7 +274,7 @@ func (z Set) variantWith(count int, member []byte) store.Variant {
 // box moves the members, of which there may be none yet, into a box.
 func (z Set) box(variant store.Variant) {
 	s := z.key.Store()
-	b := NewBuilder(s, max(z.Len()+1, z.expected))
+	b := NewBuilder(s, max(z.Len()+1, collection.Expected(z.expected)))
 	z.Range(0, z.Len(), false, b.Add)
 	z.key.PutBox(store.TypeZset, variant, b.finishBox())
 	s.CountChanges(-1)

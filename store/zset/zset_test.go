@@ -304,7 +304,7 @@ func TestEncodingFollowsRedis(t *testing.T) {
 	require.False(t, math.Signbit(all(z)[0].score), "a listpack drops the sign")
 
 	changes := s.Changes()
-	z.Expect(129)
+	z.AddAll(make([]float64, 129), make([][]byte, 129), 1, OnlyExisting)
 	require.Equal(t, "skiplist", z.key.Encoding())
 	require.Equal(t, changes, s.Changes())
 	z.Add([]byte("a"), 1, 0)
