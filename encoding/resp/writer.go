@@ -129,12 +129,10 @@ func (w *Writer) Bool(value bool) {
 }
 
 // Bulk writes a binary-safe string.
-func (w *Writer) Bulk(value []byte) { writeBulk(w, value) }
-
-// BulkString is Bulk for a string.
-func (w *Writer) BulkString(value string) { writeBulk(w, value) }
-
-func writeBulk[T text](w *Writer, value T) {
+//
+// It is not generic: inlined into another package, a call of a generic function
+// moves the caller's buffer to the heap.
+func (w *Writer) Bulk(value []byte) {
 	size := len(value)
 	if w.room() < size+headerBytesMax+len(crlf) {
 		writeBulkSlowly(w, value)
@@ -154,7 +152,10 @@ func writeBulk[T text](w *Writer, value T) {
 	copy(free[start:end], value)
 }
 
-func writeBulkSlowly[T text](w *Writer, value T) {
+// BulkString is Bulk for a string, which the conversion does not copy.
+func (w *Writer) BulkString(value string) { w.Bulk([]byte(value)) }
+
+func writeBulkSlowly(w *Writer, value []byte) {
 	if w.tape != nil {
 		recordText(w, KindBulk, value)
 		return
