@@ -20,10 +20,7 @@ const (
 )
 
 func orderOf(score float64) order {
-	if score == 0 {
-		return zeroOrder
-	}
-	raw := math.Float64bits(score)
+	raw := math.Float64bits(withoutNegativeZero(score))
 	return order(raw^uint64(int64(raw)>>63)>>1) ^ zeroOrder
 }
 

@@ -59,24 +59,31 @@ type spot struct{ rank, offset int }
 func (p *packed) member(at spot) []byte { return p.data[at.offset:][:p.length(at.rank)] }
 
 func (p *packed) spotOf(rank int) spot {
-	if rank > p.count/2 {
+	if rank > p.count/2+8 {
 		return spot{rank, len(p.data) - p.bytesBetween(rank, p.count)}
 	}
 	return spot{rank, p.membersAt() + p.bytesBetween(0, rank)}
 }
 
-// bytesBetween adds up the lengths of some members, eight at a time.
-func (p *packed) bytesBetween(from, end int) int {
-	const evenBytes, eachLane = 0x00ff00ff00ff00ff, 0x0001000100010001
-	lengths, sum := p.data[p.lengthsAt()+from:p.lengthsAt()+end], 0
-	for ; len(lengths) >= 8; lengths = lengths[8:] {
-		word := binary.LittleEndian.Uint64(lengths)
-		sum += int((word&evenBytes + word>>8&evenBytes) * eachLane >> 48)
+// bytesBetween adds up the lengths of some members, eight at a time. The last
+// word is masked, since a loop of uneven length would be mispredicted.
+func (p *packed) bytesBetween(from, end int) (sum int) {
+	rest, count := p.data[p.lengthsAt()+from:], end-from
+	for ; count >= 8; rest, count = rest[8:], count-8 {
+		sum += sumOfBytes(binary.LittleEndian.Uint64(rest))
 	}
-	for _, length := range lengths {
+	if len(rest) >= 8 {
+		return sum + sumOfBytes(binary.LittleEndian.Uint64(rest)&(1<<(8*count&63)-1))
+	}
+	for _, length := range rest[:count] {
 		sum += int(length)
 	}
 	return sum
+}
+
+func sumOfBytes(word uint64) int {
+	const evenBytes, eachLane = 0x00ff00ff00ff00ff, 0x0001000100010001
+	return int((word&evenBytes + word>>8&evenBytes) * eachLane >> 48)
 }
 
 // tagOf needs no seed: members with equal tags only make a search linear.
@@ -166,15 +173,11 @@ func (p *packed) set(at spot, member []byte, score float64) {
 
 // countScores counts the members whose score's order is below end.
 func (p *packed) countScores(end order) int {
-	low, high := 0, p.count
-	for low < high {
-		if middle := (low + high) / 2; orderOf(p.score(middle)) < end {
-			low = middle + 1
-		} else {
-			high = middle
-		}
+	low := 0
+	for left := p.count; left > 1; left -= left / 2 {
+		low += left / 2 & -int(less(orderOf(p.score(low+left/2-1)), end))
 	}
-	return low
+	return low + int(less(orderOf(p.score(low)), end))
 }
 
 // spotFor is the spot of the first member that does not come before the given one.

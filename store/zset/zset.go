@@ -253,13 +253,9 @@ func (z Set) Add(member []byte, score float64, mode Mode) (float64, Outcome) {
 	return score, Added
 }
 
-// withoutNegativeZero is a score as it comes back from Redis's listpack.
-func withoutNegativeZero(score float64) float64 {
-	if score == 0 {
-		return 0
-	}
-	return score
-}
+// withoutNegativeZero is a score as it comes back from Redis's listpack. Adding
+// zero changes no other value.
+func withoutNegativeZero(score float64) float64 { return score + 0 }
 
 // variantWith is the variant once a new member has made the length count.
 func (z Set) variantWith(count int, member []byte) store.Variant {

@@ -35,6 +35,10 @@ func collectionTargets() []*target {
 		{name: "ZSCORE, small keys", data: sortedSets, load: small("ZSCORE zset:" + number + " blue").run},
 		{name: "ZRANGE, small keys", data: sortedSets, load: small("ZRANGE zset:" + number + " 0 -1").run},
 		{name: "ZADD, small keys", data: sortedSets, load: small("ZADD zset:" + number + " " + number + " blue").run},
+		{name: "ZINCRBY, small keys", data: sortedSets, load: small("ZINCRBY zset:" + number + " 7 green").run},
+		{name: "ZRANK, small keys", data: sortedSets, load: small("ZRANK zset:" + number + " blue").run},
+		{name: "ZREM, small keys", data: sortedSets, before: *sortedSets, load: small("ZREM zset:" + number + " blue").run},
+		{name: "ZPOPMIN, small keys", data: sortedSets, before: *sortedSets, load: small("ZPOPMIN zset:" + number).run},
 
 		{name: "HGET, one big key", data: bigHash, load: big("HGET big " + member).run},
 		{name: "HSET, one big key", data: bigHash, load: big("HSET big " + member + " " + value32).replying("0").run},
@@ -53,6 +57,9 @@ func collectionTargets() []*target {
 			load: big("ZRANGE big " + number + " +inf BYSCORE LIMIT 0 10").run,
 		},
 		{name: "ZADD, one big key", data: bigSortedSet, requests: requests / 4, load: big("ZADD big " + number + " " + member).replying("0").run},
+		{name: "ZINCRBY, one big key", data: bigSortedSet, requests: requests / 4, load: big("ZINCRBY big 7 " + member).run},
+		{name: "ZREM, one big key", data: bigSortedSet, before: *bigSortedSet, requests: requests / 3, load: big("ZREM big " + member).run},
+		{name: "ZPOPMIN, one big key", data: bigSortedSet, before: *bigSortedSet, load: big("ZPOPMIN big").run},
 	}
 	for _, r := range rows {
 		if r.requests == 0 {
