@@ -2,10 +2,14 @@ package server
 
 import (
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/command/admin"
 	"github.com/kermes-db/kermes/server/command/bitmaps"
 	"github.com/kermes-db/kermes/server/command/caching"
+	"github.com/kermes-db/kermes/server/command/connection"
+	"github.com/kermes-db/kermes/server/command/debug"
 	"github.com/kermes-db/kermes/server/command/geo"
 	"github.com/kermes-db/kermes/server/command/hyperloglog"
+	"github.com/kermes-db/kermes/server/command/introspection"
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/messaging"
@@ -29,8 +33,14 @@ func valueTypes() []store.Type {
 	}
 }
 
-func families(e *executor.Executor) []command.Family {
+func families(e *executor.Executor, p *process) []command.Family {
 	return []command.Family{
+		// These come first: others add to their subcommands and to their sections of INFO.
+		admin.Family(e, p),
+		connection.Family(e),
+		debug.Family(e),
+		introspection.Family(e.Commands),
+
 		caching.Family(e),
 		bitmaps.Family(),
 		hyperloglog.Family(),

@@ -4,63 +4,126 @@ package server
 import (
 	"fmt"
 	"io"
-	"net"
-	"strconv"
+	"os"
+	"runtime"
 
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
-	"github.com/kermes-db/kermes/server/transport"
 	"github.com/kermes-db/kermes/store"
+)
+
+const (
+	// Version is Kermes's own version.
+	Version = info.Version
+	// RedisVersion is the version of Redis that it behaves as.
+	RedisVersion = info.RedisVersion
 )
 
 // Options say how to start a server.
 type Options struct {
 	// Args are redis-server's command-line arguments.
 	Args []string
-	// Log gets the log; nil discards it.
+	// Stdin holds further configuration, which is read if Args has "-".
+	Stdin io.Reader
+	// Log gets the log unless the logfile setting names a file; nil discards it.
 	Log io.Writer
 }
 
 // Server is a running server.
 type Server struct {
 	executor *executor.Executor
+	process  *process
 	done     chan struct{}
 }
 
 // Start returns once the server accepts connections.
 func Start(options Options) (*Server, error) {
-	cfg, _, err := config.Load(options.Args, nil)
+	cfg, notices, err := config.Load(options.Args, options.Stdin)
 	if err != nil {
 		return nil, err
 	}
-	if options.Log == nil {
-		options.Log = io.Discard
-	}
-	e, err := executor.New(cfg, logging.New(options.Log, cfg.LogLevel), store.New(cfg.Databases, valueTypes()...))
+	log, err := openLog(cfg, options.Log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{executor: e, done: make(chan struct{})}
-	e.Commands.Add(families(e)...)
-	e.Reconfigure()
-	address := net.JoinHostPort("127.0.0.1", strconv.Itoa(cfg.Port))
-	if _, err := e.Hub.Listen("tcp4", address, transport.ListenOptions{Goroutines: cfg.IOThreads > 1}); err != nil {
+	// Scripts and test harnesses wait for " PID: " and for the lines that Redis has too.
+	log.Noticef("Kermes %s is starting as Redis version=%s, %s, PID: %d", Version, RedisVersion, runtime.Version(), os.Getpid())
+	log.Noticef("Configuration loaded")
+	for _, notice := range notices {
+		log.Warningf("%s", notice)
+	}
+
+	data := store.New(cfg.Databases, valueTypes()...)
+	e, err := executor.New(cfg, log, data)
+	if err != nil {
+		data.Close()
+		return nil, err
+	}
+	s := &Server{executor: e, process: &process{Executor: e}, done: make(chan struct{})}
+	if err := s.open(); err != nil {
 		s.release()
-		return nil, fmt.Errorf("listening on %s: %w", address, err)
+		return nil, err
 	}
-	go func() {
-		defer close(s.done)
-		defer s.release()
-		e.Run()
-	}()
+	go s.run()
 	return s, nil
+}
+
+func openLog(cfg *config.Config, w io.Writer) (*logging.Logger, error) {
+	if cfg.LogFile != "" {
+		w = logging.File(cfg.Path(cfg.LogFile))
+		if _, err := w.Write(nil); err != nil {
+			return nil, fmt.Errorf("Can't open the log file: %w", err)
+		}
+	} else if w == nil {
+		w = io.Discard
+	}
+	return logging.New(w, cfg.LogLevel), nil
+}
+
+func (s *Server) open() error {
+	e := s.executor
+	e.Commands.Add(families(e, s.process)...)
+	for _, rename := range e.Config.RenamedCommands {
+		if err := e.Commands.Rename(rename.From, rename.To); err != nil {
+			return &config.Error{Origin: rename.Origin, Directive: "rename-command", Cause: err}
+		}
+	}
+	if err := s.process.open(); err != nil {
+		return err
+	}
+	e.Reconfigure()
+	e.Log.Noticef("Running mode=standalone, port=%d.", e.Config.Port)
+	e.Log.Noticef("Server initialized")
+	for _, kind := range s.process.listenerKinds() {
+		e.Log.Noticef("Ready to accept connections %s", kind)
+	}
+	return nil
+}
+
+func (s *Server) run() {
+	defer close(s.done)
+	s.executor.Run()
+	s.release()
+	s.executor.Log.Warningf("Kermes is now ready to exit, bye bye...")
 }
 
 func (s *Server) release() {
 	s.executor.Hub.Close()
+	s.process.removePIDFile()
 	s.executor.Store.Close()
 }
+
+// Shutdown logs why the server is to stop, such as "SIGTERM", and returns without waiting for Done.
+func (s *Server) Shutdown(cause string) {
+	s.executor.Log.Warningf("Received %s scheduling shutdown...", cause)
+	s.executor.Stop()
+}
+
+// Done is closed once the server has stopped and freed its memory, which the
+// SHUTDOWN command can cause too.
+func (s *Server) Done() <-chan struct{} { return s.done }
 
 // Close stops the server and frees its memory.
 func (s *Server) Close() {

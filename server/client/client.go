@@ -74,6 +74,9 @@ func (c *Client) SetAuthenticated(authenticated bool) {
 // Local reports whether the client is on this machine.
 func (c *Client) Local() bool { return c.Conn == nil || c.Conn.IsUnix() || c.Conn.IsLoopback() }
 
+// BufferBytes is the memory of a connection's input, queued commands and unsent replies.
+func (c *Client) BufferBytes() int { return c.Conn.InputCap() + c.Queue.Size() + c.Conn.OutputLen() }
+
 // Push returns where to write a message that the client did not ask for. One
 // caused by its own command is sent after that command's reply.
 func (c *Client) Push() *resp.Writer {

@@ -128,6 +128,17 @@ func (t *Table) All(yield func(*Spec) bool) {
 	}
 }
 
+// WithSubcommands is All with each command's subcommands after it.
+func (t *Table) WithSubcommands(yield func(*Spec) bool) {
+	for top := range t.All {
+		for _, spec := range append([]*Spec{top}, top.Subcommands...) {
+			if !yield(spec) {
+				return
+			}
+		}
+	}
+}
+
 func appendLower(dst, word []byte) []byte {
 	for _, b := range word {
 		dst = append(dst, lower(b))

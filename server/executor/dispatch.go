@@ -80,7 +80,7 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 		return command.Error(`ERR DEBUG command not allowed. If the enable-debug-command option is set to "local", ` +
 			`you can run it from a local connection, otherwise you need to set this option in the configuration file, ` +
 			`and then restart the server.`)
-	case c.Is(client.Unauthenticated) && spec.Flags&command.NoAuth == 0 && e.Config.RequirePass != "":
+	case e.MustAuthenticate(c) && spec.Flags&command.NoAuth == 0:
 		return command.Error("NOAUTH Authentication required.")
 	case c.Is(client.InMulti) && spec.Flags&command.NoMulti != 0:
 		return command.Error("ERR Command not allowed inside a transaction")
@@ -91,6 +91,11 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 		return e.busy
 	}
 	return nil
+}
+
+// MustAuthenticate reports whether there is a password that a client has not given.
+func (e *Executor) MustAuthenticate(c *client.Client) bool {
+	return c.Is(client.Unauthenticated) && e.Config.RequirePass != ""
 }
 
 func (e *Executor) reject(c *client.Client, args [][]byte, err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/pubsub"
 	"github.com/kermes-db/kermes/server/tracking"
@@ -38,6 +39,7 @@ type Executor struct {
 	Tracker  *tracking.Tracker
 	Expiry   *expire.Cycle
 	Hooks    Hooks
+	Info     info.Registry
 	Stats    Stats
 
 	clients clients
@@ -67,6 +69,10 @@ type Hooks struct {
 	Reset []func(*client.Client)
 	// BeforeReplies is called once a turn, before any of its replies is sent.
 	BeforeReplies []func()
+	// ResetStats is called by CONFIG RESETSTAT.
+	ResetStats []func()
+	// Debug is the subcommands of DEBUG.
+	Debug []*command.Spec
 }
 
 // Stats are counters for INFO.
@@ -160,6 +166,9 @@ func (e *Executor) Stop() {
 // Stopping reports whether Stop was called. A command that lets others be served
 // must then give up.
 func (e *Executor) Stopping() bool { return e.stopping.Load() }
+
+// Busy is what clients are told while a long command lets them be served, or nil.
+func (e *Executor) Busy() error { return e.busy }
 
 // Post has the executor call f between commands, unless it stops first. Any
 // goroutine may call it.

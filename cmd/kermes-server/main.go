@@ -1,0 +1,77 @@
+// Command kermes-server is a server that takes the place of redis-server.
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kermes-db/kermes/server"
+)
+
+const usage = `Usage: kermes-server [redis.conf] [--setting value ...] [-]
+
+  kermes-server                               serve on port 6379
+  kermes-server --port 7000 --requirepass x   any setting can be an option
+  kermes-server redis.conf --loglevel debug   options win over the file
+  kermes-server -                             read settings from standard input
+  kermes-server --version                     or -v
+  kermes-server --help                        or -h
+
+docs/configuration.md lists the settings.
+`
+
+// heapFloorBytes keeps the collector from running every few megabytes, which it
+// would since the data is not on the Go heap. The floor is never touched, so it
+// takes no real memory.
+const heapFloorBytes = 16 << 20
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) (exitCode int) {
+	if len(args) > 0 {
+		switch args[0] {
+		case "-v", "--version":
+			// Scripts take the version from "v=", the third word, as they do with Redis.
+			fmt.Printf("Kermes server v=%s kermes=%s go=%s\n", server.RedisVersion, server.Version, runtime.Version())
+			return 0
+		case "-h", "--help":
+			fmt.Print(usage)
+			return 0
+		}
+	}
+
+	// With one processor, any other goroutine could hold up the executor for a whole time slice.
+	if runtime.GOMAXPROCS(0) < 2 {
+		runtime.GOMAXPROCS(2)
+	}
+	floor := make([]byte, heapFloorBytes)
+	defer runtime.KeepAlive(floor)
+
+	// Neither a closed terminal nor a closed log pipe should cost the data.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+
+	s, err := server.Start(server.Options{Args: args, Stdin: os.Stdin, Log: os.Stdout})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "kermes-server cannot start:", err)
+		return 1
+	}
+	for stopping := false; ; stopping = true {
+		select {
+		case <-s.Done():
+			return 0
+		case received := <-signals:
+			if stopping && received == syscall.SIGINT {
+				fmt.Fprintln(os.Stderr, "kermes-server: interrupted while stopping; exiting now")
+				return 1
+			}
+			s.Shutdown(unix.SignalName(received.(syscall.Signal)))
+		}
+	}
+}

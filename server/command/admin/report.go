@@ -1,0 +1,193 @@
+package admin
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/transport"
+	"github.com/kermes-db/kermes/store"
+)
+
+// reporter writes the fields of INFO that belong to no particular feature.
+type reporter struct {
+	*executor.Executor
+	started              time.Time
+	runID, replicationID string
+
+	peakBytes int64
+	peakTime  time.Time
+
+	networkAtReset transport.Stats
+	rates          rates
+}
+
+func startReporting(e *executor.Executor) {
+	r := &reporter{Executor: e, started: time.Now(), runID: randomID(), replicationID: randomID()}
+	e.Hooks.Tick = append(e.Hooks.Tick, r.notePeak, r.sampleRates)
+	e.Hooks.ResetStats = append(e.Hooks.ResetStats, r.resetStats)
+	e.Info.Add(info.Server, r.server)
+	e.Info.Add(info.Clients, r.clients)
+	e.Info.Add(info.Memory, r.memory)
+	e.Info.Add(info.Persistence, r.persistence)
+	e.Info.Add(info.Stats, r.stats)
+	e.Info.Add(info.Replication, r.replication)
+	e.Info.Add(info.CPU, cpu)
+	e.Info.Add(info.Commandstats, r.commandStats)
+	e.Info.Add(info.Errorstats, r.errorStats)
+	e.Info.Add(info.Cluster, func(w *info.Writer) { w.Bool("cluster_enabled", false) })
+	e.Info.Add(info.Keyspace, r.keyspace)
+}
+
+func randomID() string {
+	var id [20]byte
+	_, _ = rand.Read(id[:]) // It cannot fail.
+	return hex.EncodeToString(id[:])
+}
+
+func (r *reporter) server(w *info.Writer) {
+	w.Text("redis_version", info.RedisVersion)
+	w.Text("server_name", "kermes")
+	w.Text("kermes_version", info.Version)
+	w.Text("redis_mode", "standalone")
+	var system unix.Utsname
+	if unix.Uname(&system) == nil {
+		w.Textf("os", "%s %s %s", unix.ByteSliceToString(system.Sysname[:]),
+			unix.ByteSliceToString(system.Release[:]), unix.ByteSliceToString(system.Machine[:]))
+	}
+	w.Count("arch_bits", strconv.IntSize)
+	w.Text("go_version", runtime.Version())
+	w.Count("process_id", os.Getpid())
+	w.Text("process_supervised", "no")
+	w.Text("run_id", r.runID)
+	w.Count("tcp_port", r.Config.Port)
+	w.Int("server_time_usec", time.Now().UnixMicro())
+	uptime := time.Since(r.started)
+	w.Int("uptime_in_seconds", int64(uptime/time.Second))
+	w.Int("uptime_in_days", int64(uptime/(24*time.Hour)))
+	w.Count("hz", r.Config.Hz)
+	w.Count("configured_hz", r.Config.Hz)
+	if executable, err := os.Executable(); err == nil {
+		w.Text("executable", executable)
+	}
+	w.Text("config_file", r.Config.File)
+	w.Bool("io_threads_active", r.Config.IOThreads > 1)
+}
+
+func (r *reporter) clients(w *info.Writer) {
+	var inputMax, outputMax int
+	for c := range r.Clients {
+		inputMax, outputMax = max(inputMax, c.Conn.InputCap()), max(outputMax, c.Conn.OutputLen())
+	}
+	blocked := r.Waiting.Counts()
+	watching, watchedKeys := r.Watches.Counts()
+	w.Count("connected_clients", r.ClientCount())
+	w.Count("maxclients", r.Config.MaxClients)
+	w.Count("client_recent_max_input_buffer", inputMax)
+	w.Count("client_recent_max_output_buffer", outputMax)
+	w.Count("blocked_clients", blocked.Clients)
+	w.Count("tracking_clients", r.Tracker.Counts().Clients)
+	w.Count("pubsub_clients", r.Broker.ClientCount())
+	w.Count("watching_clients", watching)
+	w.Count("clients_in_timeout_table", blocked.WithTimeout)
+	w.Count("total_watched_keys", watchedKeys)
+	w.Count("total_blocking_keys", blocked.Keys)
+	w.Count("total_blocking_keys_on_nokey", blocked.KeysEvenIfGone)
+}
+
+func (r *reporter) notePeak() {
+	if used := r.Store.Arena.Used(); used > r.peakBytes || r.peakTime.IsZero() {
+		r.peakBytes, r.peakTime = used, time.Now()
+	}
+}
+
+func (r *reporter) memory(w *info.Writer) {
+	r.notePeak()
+	used, active := r.Store.Arena.Used(), r.Store.Arena.Active()
+	var tables, buffers int64
+	for _, db := range r.Store.DBs() {
+		tables += int64(db.Overhead())
+	}
+	for c := range r.Clients {
+		buffers += int64(c.BufferBytes())
+	}
+
+	w.Size("used_memory", used)
+	if resident, known := residentBytes(); known {
+		w.Size("used_memory_rss", resident)
+		w.Textf("mem_fragmentation_ratio", "%.2f", ratio(resident, used))
+		w.Int("mem_fragmentation_bytes", resident-used)
+	}
+	w.Size("used_memory_peak", r.peakBytes)
+	w.Int("used_memory_peak_time", r.peakTime.Unix())
+	w.Textf("used_memory_peak_perc", "%.2f%%", 100*ratio(used, r.peakBytes))
+	w.Int("used_memory_overhead", tables)
+	w.Int("used_memory_dataset", used-tables)
+	w.Textf("used_memory_dataset_perc", "%.2f%%", 100*ratio(used-tables, used))
+	w.Int("allocator_allocated", used)
+	w.Int("allocator_active", active)
+	w.Textf("allocator_frag_ratio", "%.2f", ratio(active, used))
+	w.Int("allocator_frag_bytes", active-used)
+	if total, known := systemBytes(); known {
+		w.Size("total_system_memory", total)
+	}
+	// What is in force, whatever the settings of these names hold.
+	w.Size("maxmemory", 0)
+	w.Text("maxmemory_policy", "noeviction")
+	w.Int("mem_clients_normal", buffers)
+	w.Text("mem_allocator", "kermes-arena")
+	w.Count("lazyfree_pending_objects", r.Store.GarbageCount())
+	w.Int("lazyfreed_objects", r.Store.Stats.FreedLazily)
+}
+
+// ratio is 0 when there is nothing to divide by.
+func ratio(part, whole int64) float64 {
+	if whole == 0 {
+		return 0
+	}
+	return float64(part) / float64(whole)
+}
+
+// persistence describes a server that never loads or saves. Clients poll these fields.
+func (r *reporter) persistence(w *info.Writer) {
+	w.Bool("loading", false)
+	w.Bool("async_loading", false)
+	w.Int("rdb_changes_since_last_save", r.Store.Changes())
+	w.Bool("rdb_bgsave_in_progress", false)
+	w.Bool("aof_enabled", false)
+	w.Bool("aof_rewrite_in_progress", false)
+	w.Bool("aof_rewrite_scheduled", false)
+}
+
+// replication describes a primary that has never had a replica.
+func (r *reporter) replication(w *info.Writer) {
+	w.Text("role", "master")
+	w.Count("connected_slaves", 0)
+	w.Text("master_replid", r.replicationID)
+	w.Int("master_repl_offset", 0)
+}
+
+func cpu(w *info.Writer) {
+	var usage unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_SELF, &usage) == nil {
+		w.Textf("used_cpu_sys", "%d.%06d", usage.Stime.Sec, usage.Stime.Usec)
+		w.Textf("used_cpu_user", "%d.%06d", usage.Utime.Sec, usage.Utime.Usec)
+	}
+}
+
+func (r *reporter) keyspace(w *info.Writer) {
+	for _, db := range r.Store.DBs() {
+		if db.Len() > 0 {
+			w.Textf(fmt.Sprint("db", db.ID()), "keys=%d,expires=%d,avg_ttl=%d,subexpiry=%d",
+				db.Len(), db.DeadlineCount(), db.MeanTTL(), db.TimerCount(store.TypeHash))
+		}
+	}
+}

@@ -1,0 +1,102 @@
+// Package connection is the commands about a client's own connection, and CLIENT.
+package connection
+
+import (
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/info"
+)
+
+type handlers struct {
+	*executor.Executor
+	failedLogins int64
+}
+
+const (
+	anyState  = command.Loading | command.Stale
+	handshake = anyState | command.NoScript | command.Fast | command.NoAuth | command.AllowBusy
+	leaving   = handshake | command.Unqueued | command.WhileSubscribed
+)
+
+// Family returns the commands.
+func Family(e *executor.Executor) command.Family {
+	h := &handlers{Executor: e}
+	e.Hooks.Reconfigure = append(e.Hooks.Reconfigure, h.followPassword)
+	e.Hooks.ResetStats = append(e.Hooks.ResetStats, func() { h.failedLogins = 0 })
+	e.Info.Add(info.Stats, func(w *info.Writer) { w.Int("acl_access_denied_auth", h.failedLogins) })
+
+	return command.Family{Group: "connection", ACL: command.ACLConnection, Specs: []*command.Spec{{
+		Name: "ping", Since: "1.0.0", Summary: "Reply with PONG, or with the message.", Syntax: "[message]",
+		Arity: -1, Flags: command.Fast | command.WhileSubscribed,
+		Tips: []string{command.TipAllShards, command.TipAllSucceeded}, Run: h.ping,
+	}, {
+		Name: "echo", Since: "1.0.0", Summary: "Reply with the message.", Syntax: "message",
+		Arity: 2, Flags: anyState | command.Fast, Run: echo,
+	}, {
+		Name: "select", Since: "1.0.0", Summary: "Switch to another database.", Syntax: "index:int",
+		Arity: 2, Flags: anyState | command.Fast, Run: h.selectDB,
+	}, {
+		Name: "quit", Since: "1.0.0", Summary: "Close the connection once its replies are sent.",
+		Arity: -1, Flags: leaving, Run: h.quit,
+	}, {
+		Name: "reset", Since: "6.2.0", Summary: "Make the connection as it was when it was opened.",
+		Arity: 1, Flags: leaving, Run: h.reset,
+	}, {
+		Name: "auth", Since: "1.0.0", Summary: "Log in.", Syntax: "[username] password",
+		Arity: -2, Flags: handshake, Run: h.auth,
+	}, {
+		Name: "hello", Since: "6.0.0", Summary: "Choose the protocol, log in and learn about the server.",
+		Syntax: "[protover:int [AUTH username password] [SETNAME clientname]]",
+		Arity:  -1, Flags: handshake, Run: h.hello,
+	}, {
+		Name: "client", Since: "2.4.0", Summary: "Inspect and manage connections.",
+		Arity: -2, Subcommands: h.clientSubcommands(),
+	}}}
+}
+
+func (h *handlers) ping(c *command.Call) error {
+	switch {
+	case len(c.Args) > 2:
+		return c.Spec.ArityError()
+	case h.Client().Is(client.Subscribed) && c.Reply.Protocol() == 2:
+		// A RESP2 subscriber expects nothing but arrays.
+		var message []byte
+		if len(c.Args) == 2 {
+			message = c.Args[1]
+		}
+		c.Reply.Array(2)
+		c.Reply.BulkString("pong")
+		c.Reply.Bulk(message)
+	case len(c.Args) == 2:
+		c.Reply.Bulk(c.Args[1])
+	default:
+		c.Reply.Status("PONG")
+	}
+	return nil
+}
+
+func echo(c *command.Call) error {
+	c.Reply.Bulk(c.Args[1])
+	return nil
+}
+
+func (h *handlers) selectDB(c *command.Call) error {
+	db, err := c.DBAt(c.Args[1])
+	if err != nil {
+		return err
+	}
+	h.Client().DB = db
+	return c.ReplyOK()
+}
+
+func (h *handlers) quit(c *command.Call) error {
+	h.Connection().CloseAfterReply()
+	return c.ReplyOK()
+}
+
+func (h *handlers) reset(c *command.Call) error {
+	h.Reset(h.Connection())
+	c.Reply.Status("RESET")
+	return nil
+}

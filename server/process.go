@@ -1,0 +1,195 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/transport"
+)
+
+// reservedFiles is the descriptors kept for listeners, logs and data files.
+const reservedFiles = 32
+
+// process is what a server holds of the operating system: listeners, a share of
+// the open-file limit and a pid file.
+type process struct {
+	*executor.Executor
+	tcp     []*transport.Listener
+	bound   endpoint // what tcp was opened for
+	pidFile string   // the path, once it is written
+}
+
+// endpoint is the settings that choose the TCP listeners.
+type endpoint struct {
+	port      int
+	addresses []string
+}
+
+func (p *process) open() error {
+	cfg := p.Config
+	if room := clientRoom(); room < 1 {
+		return fmt.Errorf("'ulimit -n' must be above %d for the server to start", reservedFiles)
+	} else if room < cfg.MaxClients {
+		p.Log.Warningf("maxclients has been reduced to %d to fit the limit on open files. To serve %d clients, raise 'ulimit -n' to %d.",
+			room, cfg.MaxClients, cfg.MaxClients+reservedFiles)
+		cfg.MaxClients = room
+	}
+
+	if err := p.listenTCP(endpoint{cfg.Port, cfg.Bind}); err != nil {
+		p.Log.Warningf("Failed listening on port %d (tcp), aborting.", cfg.Port)
+		return err
+	}
+	if cfg.UnixSocket != "" {
+		if _, err := p.Hub.Listen("unix", cfg.Path(cfg.UnixSocket), p.listenOptions()); err != nil {
+			p.Log.Warningf("Failed opening Unix socket: %v", err)
+			return err
+		}
+	}
+	if len(p.listenerKinds()) == 0 {
+		return errors.New("Configured to not listen anywhere, exiting.")
+	}
+	p.Info.Add(info.Server, p.reportListeners)
+	p.writePIDFile()
+	return nil
+}
+
+// Apply makes a setting take effect that the executor cannot see to by itself.
+func (p *process) Apply(setting string) error {
+	switch setting {
+	case "port":
+		if !p.rebind() {
+			return errors.New("Unable to listen on this port. Check server logs.")
+		}
+	case "bind":
+		if !p.rebind() {
+			return errors.New("Failed to bind to specified addresses.")
+		}
+	case "maxclients":
+		if room := clientRoom(); room < p.Config.MaxClients {
+			return fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", room)
+		}
+	}
+	return nil
+}
+
+// clientRoom is how many clients the open-file limit allows. Go has raised that
+// limit to its ceiling before main runs.
+func clientRoom() int {
+	const unlimited = 1 << 40
+	limit := syscall.Rlimit{Cur: unlimited}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // It fails only for a wrong argument.
+	return int(min(limit.Cur, unlimited)) - reservedFiles
+}
+
+func (p *process) listenOptions() transport.ListenOptions {
+	return transport.ListenOptions{
+		Goroutines: p.Config.IOThreads > 1, Backlog: p.Config.TCPBacklog, UnixPerm: fs.FileMode(p.Config.UnixSocketPerm),
+	}
+}
+
+// rebind moves the TCP listeners to what the settings now say, or else leaves them where they were.
+func (p *process) rebind() (ok bool) {
+	old, wanted := p.bound, endpoint{p.Config.Port, p.Config.Bind}
+	if wanted.port == old.port && slices.Equal(wanted.addresses, old.addresses) {
+		return true
+	}
+	// The old and the new addresses may overlap, so the old ones go first.
+	p.closeTCP()
+	if p.listenTCP(wanted) == nil {
+		return true
+	}
+	if p.listenTCP(old) != nil {
+		p.Log.Warningf("Failed listening on port %d (tcp) again: no new TCP connections are accepted.", old.port)
+	}
+	return false
+}
+
+func (p *process) closeTCP() {
+	for _, listener := range p.tcp {
+		listener.Close()
+	}
+	p.tcp, p.bound = nil, endpoint{}
+}
+
+// listenTCP opens a listener for each address, or none at all.
+func (p *process) listenTCP(at endpoint) error {
+	for _, address := range at.addresses {
+		if at.port == 0 {
+			break
+		}
+		host, optional := strings.CutPrefix(address, "-")
+		network := "tcp4"
+		if strings.Contains(host, ":") {
+			network = "tcp6"
+		}
+		if host == "*" || host == "::*" {
+			host = ""
+		}
+		listener, err := p.Hub.Listen(network, net.JoinHostPort(host, strconv.Itoa(at.port)), p.listenOptions())
+		if err == nil {
+			p.tcp = append(p.tcp, listener)
+			continue
+		}
+		p.Log.Warningf("Warning: Could not create server TCP listening socket %s:%d: %v", address, at.port, err)
+		// As in Redis, a system without IPv6 is no reason to stop, even without the "-".
+		unsupported := errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EPROTONOSUPPORT)
+		if excused := unsupported || optional && errors.Is(err, syscall.EADDRNOTAVAIL); !excused {
+			p.closeTCP()
+			return err
+		}
+	}
+	p.bound = at
+	return nil
+}
+
+func (p *process) listenerKinds() []string {
+	var kinds []string
+	if len(p.tcp) > 0 {
+		kinds = append(kinds, "tcp")
+	}
+	if p.Config.UnixSocket != "" {
+		kinds = append(kinds, "unix")
+	}
+	return kinds
+}
+
+func (p *process) reportListeners(w *info.Writer) {
+	if len(p.tcp) > 0 {
+		w.Textf("listener0", "name=tcp,bind=%s,port=%d", strings.Join(p.bound.addresses, ",bind="), p.bound.port)
+	}
+	if p.Config.UnixSocket != "" {
+		w.Textf("listener1", "name=unix,bind=%s", p.Config.UnixSocket)
+	}
+}
+
+// writePIDFile only warns when it fails, because the stock redis.conf names a
+// folder that few users may write to.
+func (p *process) writePIDFile() {
+	if p.Config.PIDFile == "" {
+		return
+	}
+	path := p.Config.Path(p.Config.PIDFile)
+	if err := os.WriteFile(path, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {
+		p.Log.Warningf("Failed to write PID file: %v", err)
+		return
+	}
+	p.pidFile = path
+}
+
+func (p *process) removePIDFile() {
+	if p.pidFile == "" {
+		return
+	}
+	if err := os.Remove(p.pidFile); err != nil {
+		p.Log.Warningf("Failed to remove PID file: %v", err)
+	}
+}
