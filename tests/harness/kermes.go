@@ -61,9 +61,6 @@ func BuildKermes(t testing.TB, tags ...string) string {
 	build := exec.Command("go", "build", "-tags", strings.Join(tags, ","), "-o", program, "github.com/kermes-db/kermes/cmd/kermes-server")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
-	if strings.Contains(string(output), "no required module provides") {
-		t.Skip("cmd/kermes-server does not exist")
-	}
 	require.NoError(t, err, "%s", output)
 	return program
 }
