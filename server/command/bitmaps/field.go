@@ -166,14 +166,8 @@ func writeFields(c *command.Call, steps []step, length int) error {
 	if err := k.Expect(store.TypeString); err != nil {
 		return err
 	}
-	// The string grows first, even if every write then fails.
 	data, changed := str.Bytes(&k), false
-	grew := len(data) < length
-	if grew {
-		data = str.Patch(&k, length, 0)
-	}
-	str.MarkPatched(&k)
-
+	grows := len(data) < length
 	c.Reply.Array(len(steps))
 	for _, s := range steps {
 		old := s.field.Get(data)
@@ -183,13 +177,16 @@ func writeFields(c *command.Call, steps []step, length int) error {
 			continue
 		}
 		c.Reply.Int(reply)
-		if value != old {
+		if value != old || grows && s.action != get {
 			offset, size := s.field.Span()
-			data = str.Patch(&k, offset, size)
+			data, changed = str.Patch(&k, offset, size), true
 			s.field.Set(data, value)
 		}
-		changed = changed || value != old || grew && s.action != get
 	}
+	if len(data) < length { // Even a write that fails grows the string.
+		str.Patch(&k, length, 0)
+	}
+	str.MarkPatched(&k)
 	if changed {
 		k.Notify(event.String, "setbit")
 	}
