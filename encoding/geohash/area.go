@@ -39,7 +39,7 @@ func newArea(centre Point, halfWidth, halfHeight float64, box bool) Area {
 	const margin = 1e-6
 
 	a := Area{
-		centre: centre, cosLatitude: math.Cos(radians(centre.Latitude)), box: box,
+		centre: centre, cosLatitude: cos(radians(centre.Latitude)), box: box,
 		halfWidth: halfWidth, halfHeight: halfHeight, east: columnBits,
 	}
 	rise := halfHeight/earthRadius/radiansPerDegree + margin

@@ -65,20 +65,18 @@ func AppendText(dst []byte, p Point) []byte {
 
 // Distance returns the great-circle distance in metres.
 func Distance(from, to Point) float64 {
-	return distance(from, to, math.Cos(radians(from.Latitude)))
+	return distance(from, to, cos(radians(from.Latitude)))
 }
 
 // distance is the haversine formula.
 func distance(from, to Point, cosFromLatitude float64) float64 {
-	across := math.Sin((radians(to.Longitude) - radians(from.Longitude)) / 2)
+	across := sin((radians(to.Longitude) - radians(from.Longitude)) / 2)
 	if across == 0 {
 		return latitudeDistance(from, to)
 	}
-	along := math.Sin((radians(to.Latitude) - radians(from.Latitude)) / 2)
-	haversine := float64(along*along) + float64(cosFromLatitude*math.Cos(radians(to.Latitude))*across*across)
-	// An arcsine, but math.Asin loses digits near 1, on the far side of the Earth.
-	sine := math.Sqrt(min(haversine, 1))
-	return 2 * earthRadius * math.Atan(sine/math.Sqrt((1-sine)*(1+sine)))
+	along := sin((radians(to.Latitude) - radians(from.Latitude)) / 2)
+	haversine := float64(along*along) + float64(cosFromLatitude*cos(radians(to.Latitude))*across*across)
+	return 2 * earthRadius * asin(math.Sqrt(min(haversine, 1)))
 }
 
 func latitudeDistance(from, to Point) float64 {

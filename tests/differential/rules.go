@@ -19,7 +19,6 @@ const (
 	pairOrder            // Fields and values come in any order.
 	clock                // It holds times.
 	identity             // It describes the server.
-	anySubset            // Which of the matching items come is not specified.
 	randomPick           // Checked against the whole value.
 	cursorWalk           // Checked by walking to the end.
 	sortTies             // Depends on the key's type: see session.isAmbiguous.
@@ -58,13 +57,6 @@ func varianceOf(c *command, args []string) variance {
 		if hasWord(args, "BYLEX") {
 			return equalScores
 		}
-	case "geosearch", "geosearchstore", "georadius", "georadius_ro", "georadiusbymember", "georadiusbymember_ro":
-		if hasWord(args, "ANY") {
-			return anySubset
-		}
-		if !hasWord(args, "ASC", "DESC", "COUNT") {
-			return itemOrder
-		}
 	}
 	return none
 }
@@ -81,8 +73,6 @@ func reconcile(c *command, args []string, want, got *harness.Reply, slack time.D
 		*want, *got = want.Sorted(2), got.Sorted(2)
 	case clock:
 		alignClocks(c.name, want, got, slack.Milliseconds())
-	case anySubset:
-		*want, *got = shapeOf(*want), shapeOf(*got)
 	case identity:
 		if want.Field("proto").Equal(got.Field("proto")) && want.Kind == got.Kind && want.Kind != harness.Error {
 			*got = *want

@@ -19,8 +19,8 @@ func (s *session) isUncertain(l *link, c *command, args []string) (bool, error) 
 	case v == addOrder:
 		// Integers that come first would outgrow the intset, where a listpack could have held them all.
 		return s.settings["set-max-intset-entries"] < s.settings["set-max-listpack-entries"], nil
-	case v == anySubset:
-		return c.name == "geosearchstore" || hasWord(args, "STORE", "STOREDIST"), nil
+	case c.group == "geo" && hasWord(args, "STOREDIST"):
+		return true, nil // The last bit of a distance depends on the C library.
 	case l.inMulti:
 		return v == randomPick || v == cursorWalk || v == sortTies || v == equalScores, nil
 	case v == sortTies && hasWord(args, "LIMIT", "STORE"):
