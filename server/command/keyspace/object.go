@@ -11,9 +11,14 @@ func objectSpecs() []*command.Spec {
 			Name: name, Since: since, Summary: summary, Syntax: "key", Arity: 3, Flags: command.ReadOnly,
 			Tips: []string{command.TipRandomOutput}, Keys: command.KeyAt(2, command.RO),
 			Run: func(c *command.Call) error {
-				if k := c.DB.Peek(c.Args[2]); k.Exists() {
+				// As in Redis, a miss is counted but sends no event.
+				var k store.Key
+				stats := &c.DB.Store().Stats
+				if k.Open(c.DB, c.Args[2], 0); k.Exists() {
+					stats.Hits++
 					return reply(c, k)
 				}
+				stats.Misses++
 				return c.ReplyNull()
 			},
 		}
