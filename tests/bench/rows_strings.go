@@ -54,8 +54,8 @@ func stringTargets() []*target {
 	}
 
 	return []*target{
-		{title: "Strings at -P 64, on 2 million keys of 32 bytes", rowMin: 2, rows: pipelined(64, 480_000)},
-		{title: "Strings at -P 16", rowMin: 1.3, rows: pipelined(16, 288_000)},
+		{title: "Strings at -P 64, on 2 million keys of 32 bytes", rowMin: 2, rows: pipelined(64, 960_000)},
+		{title: "Strings at -P 16", rowMin: 1.3, rows: pipelined(16, 480_000)},
 		{title: "No pipeline", rowMin: notSlower, checkP99: true, rows: unpipelined},
 	}
 }
