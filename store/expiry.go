@@ -7,19 +7,24 @@ import (
 
 // expire deletes a key whose deadline has passed.
 func (k *Key) expire() {
-	k.db.store.expiring = true
+	k.db.store.Stats.ExpiredKeys++
+	k.discard(event.Expired, "expired")
+}
+
+// discard deletes a key that no command asked to delete.
+func (k *Key) discard(class event.Class, eventName string) {
+	k.db.store.discarding = true
 	k.Announce()
-	k.db.store.expiring = false
+	k.db.store.discarding = false
 	k.freeBox()
 	k.unlink()
 	k.observed = false
-	k.db.store.Stats.ExpiredKeys++
-	k.Notify(event.Expired, "expired")
+	k.Notify(class, eventName)
 	k.db.Propagate("DEL").Arg(k.name)
 }
 
-// Expiring tells an Observer that the key is changing because it has expired.
-func (s *Store) Expiring() bool { return s.expiring }
+// Discarding tells an Observer that the key is expiring or being evicted.
+func (s *Store) Discarding() bool { return s.discarding }
 
 // ownName copies a name out of an entry that is about to be freed.
 func (s *Store) ownName(e table.Entry) []byte {

@@ -33,8 +33,10 @@ func (k *Key) Open(db *DB, name []byte, access Access) {
 	if k.entry.Exists() {
 		k.body = k.entry.Value()
 		if !k.entry.HasDeadline() || !s.Expired(k.entry.Deadline()) {
-			if access&Touch != 0 {
-				k.body.touch(s.clock)
+			if access&Touch != 0 && s.usage.special {
+				s.usage.touchSpecially(k.body)
+			} else if access&Touch != 0 {
+				k.body.setAccess(s.usage.fresh)
 			}
 			if access&Count != 0 {
 				s.Stats.Hits++
@@ -97,14 +99,6 @@ func (k *Key) Deadline() int64 {
 	return k.entry.Deadline()
 }
 
-// IdleSeconds is the time since the key was last used.
-func (k *Key) IdleSeconds() int64 { return k.db.store.clock.secondsSince(k.body.access()) }
-
-// SetIdleSeconds backdates the key's last use.
-func (k *Key) SetIdleSeconds(seconds int64) {
-	k.body.touch((k.db.store.clock - accessClock(min(seconds, accessClockMask))) & accessClockMask)
-}
-
 // Notify sends a keyspace event about the key.
 func (k *Key) Notify(class event.Class, name string) { k.db.Notify(class, name, k.name) }
 
@@ -125,6 +119,9 @@ func (k *Key) Edit() {
 	}
 	if s.snapshot != nil || len(s.observers) > 0 && !k.observed {
 		k.Announce()
+	}
+	if s.usage.kind == LastChange && k.Exists() {
+		k.body.setAccess(s.usage.fresh)
 	}
 }
 
@@ -224,8 +221,9 @@ func (k *Key) notifyOverwrite(old, current TypeID) {
 
 func (k *Key) put(newKind kind, size int, deadline int64) []byte {
 	k.Edit()
-	keys := k.db.keys
+	keys, access := k.db.keys, k.db.store.usage.fresh
 	if k.Exists() {
+		access = k.body.access()
 		k.freeBox()
 		newKind |= k.body.kind() & timerBit
 		if len(k.body) != metaSize+size || deadline != k.entry.Deadline() {
@@ -235,7 +233,7 @@ func (k *Key) put(newKind kind, size int, deadline int64) []byte {
 		k.setEntry(keys.Insert(k.name, k.hash, metaSize+size, deadline))
 		k.Notify(event.NewKey, "new")
 	}
-	k.body.setMeta(newKind, k.db.store.clock)
+	k.body.setMeta(newKind, access)
 	return k.body[metaSize:]
 }
 
@@ -276,7 +274,9 @@ func (k *Key) unlink() {
 func (k *Key) Take(source *Key, deadline int64) {
 	source.Announce()
 	k.imitate(source, deadline)
-	k.body.touch(source.body.access())
+	if source.db.id != scratchID && k.db.store.usage.kind != LastChange {
+		k.body.setAccess(source.body.access())
+	}
 	source.unlink()
 }
 

@@ -9,7 +9,7 @@ import (
 // body is the value of a key's table entry:
 //
 //	kind    1 byte: has timer << 7 | boxed << 6 | variant << 4 | type
-//	access  3 bytes: the accessClock when the key was last used
+//	access  3 bytes: a stamp that says how the key has been used
 //	the inline data, or 8 bytes of box Ref
 type body []byte
 
@@ -34,16 +34,16 @@ func (b body) variant() Variant { return Variant(b.kind() & variantMask >> varia
 func (b body) boxed() bool      { return b.kind()&boxedBit != 0 }
 func (b body) box() arena.Ref   { return arena.Ref(binary.LittleEndian.Uint64(b[metaSize:])) }
 
-func (b body) access() accessClock { return accessClock(binary.LittleEndian.Uint32(b) >> 8) }
+func (b body) access() stamp { return stamp(binary.LittleEndian.Uint32(b) >> 8) }
 
-func (b body) setMeta(k kind, access accessClock) {
+func (b body) setMeta(k kind, access stamp) {
 	binary.LittleEndian.PutUint32(b, uint32(access)<<8|uint32(k))
 }
 
-// touch writes only when the clock has moved, to leave the cache line clean.
-func (b body) touch(now accessClock) {
-	if b.access() != now {
-		b.setMeta(b.kind(), now)
+// setAccess writes only what is new, to leave the cache line clean.
+func (b body) setAccess(access stamp) {
+	if b.access() != access {
+		b.setMeta(b.kind(), access)
 	}
 }
 
@@ -55,17 +55,4 @@ func (b body) value(s *Store) Value {
 		v.Inline = b[metaSize:]
 	}
 	return v
-}
-
-// accessClock is seconds in 24 bits, so it wraps after 194 days, as Redis's does.
-type accessClock uint32
-
-const accessClockMask = 1<<24 - 1
-
-func accessClockAt(unixMillis int64) accessClock {
-	return accessClock(unixMillis/1000) & accessClockMask
-}
-
-func (c accessClock) secondsSince(earlier accessClock) int64 {
-	return int64((c - earlier) & accessClockMask)
 }

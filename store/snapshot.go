@@ -22,6 +22,7 @@ type Snapshot struct {
 	sources []*source
 	held    map[arena.Ref]heldBox
 	writing arena.Ref // the box that is partly written
+	adopted int       // estimated bytes of the dropped boxes and flushed keyspaces
 }
 
 // source is a keyspace that the walk is not done with.
@@ -29,19 +30,23 @@ type source struct {
 	*keyspace
 	db      int // its number when the snapshot began
 	flushed bool
+	size    int // once flushed
 }
 
 type heldBox struct {
 	frozen  Frozen
 	id      TypeID
 	dropped bool
+	size    int // once dropped
 }
 
 // Record is what a snapshot says about a key before it writes the value.
 type Record struct {
-	DB          int
-	Deadline    int64
+	DB       int
+	Deadline int64
+	// Which of these means something depends on the store's Usage.
 	IdleSeconds int64
+	Frequency   uint8
 }
 
 // Snapshotting reports whether a snapshot is under way.
@@ -72,6 +77,17 @@ func (n *Snapshot) DisplacedBytes() int {
 	return size
 }
 
+// HeldBytes estimates all memory that is in use only because of a snapshot.
+func (s *Store) HeldBytes() int {
+	if s.snapshot == nil {
+		return 0
+	}
+	return s.snapshot.DisplacedBytes() + s.snapshot.adopted
+}
+
+// sizeSamples is how many elements an estimate of a value's size looks at.
+const sizeSamples = 16
+
 // Step writes keys until w.Len() reaches about limit, or some thousands have
 // been passed, and reports whether the snapshot is complete. It calls before
 // ahead of each key. Databases may come in any order, and more than once.
@@ -83,7 +99,10 @@ func (n *Snapshot) Step(w *rdbcodec.Writer, limit int, before func(Record)) (don
 	var db int
 	visit := func(e table.Entry) (more bool) {
 		b := body(e.Value())
-		before(Record{DB: db, Deadline: e.Deadline(), IdleSeconds: s.clock.secondsSince(b.access())})
+		before(Record{
+			DB: db, Deadline: e.Deadline(),
+			IdleSeconds: s.usage.idleSeconds(b.access()), Frequency: uint8(s.usage.frequency(b.access())),
+		})
 		w.SetKey(e.Key())
 		if !b.boxed() {
 			s.types[b.typeID()].Save(b.value(s), w)
@@ -110,6 +129,7 @@ func (n *Snapshot) retireSources() (done bool) {
 	for len(n.sources) > 0 && !n.sources[0].keys.Walking() {
 		from := n.sources[0]
 		if n.sources = n.sources[1:]; from.flushed {
+			n.adopted -= from.size
 			n.store.discardKeyspace(from.keyspace)
 		}
 	}
@@ -128,6 +148,7 @@ func (n *Snapshot) continueBox(w *rdbcodec.Writer, limit int) (done bool) {
 	n.writing = 0
 	delete(n.held, box)
 	if held.dropped {
+		n.adopted -= held.size
 		n.store.freeBox(held.id, box)
 	}
 	return true
@@ -151,7 +172,8 @@ func (n *Snapshot) hold(b body) {
 func (n *Snapshot) adoptBox(box arena.Ref) bool {
 	held, ok := n.held[box]
 	if ok {
-		held.dropped = true
+		held.dropped, held.size = true, n.store.types[held.id].Size(n.store, box, sizeSamples)
+		n.adopted += held.size
 		n.held[box] = held
 	}
 	return ok
@@ -161,7 +183,9 @@ func (n *Snapshot) adoptBox(box arena.Ref) bool {
 func (n *Snapshot) adoptKeyspace(space *keyspace) bool {
 	at := slices.IndexFunc(n.sources, func(from *source) bool { return from.keyspace == space })
 	if at >= 0 {
-		n.sources[at].flushed = true
+		from := n.sources[at]
+		from.flushed, from.size = true, space.keys.Size(sizeSamples)
+		n.adopted += from.size
 	}
 	return at >= 0
 }

@@ -6,9 +6,9 @@
 //
 // A key is one table entry. Its value starts with four bytes of ours (see
 // meta.go) and goes on with either the data itself, which is called inline, or
-// the Ref of a box: a block that a Type owns and that keeps its address for
-// life. Nothing may keep a Key, or bytes read from one, from one command to the
-// next.
+// the Ref of a box: a block that a Type owns. Compaction moves blocks between
+// commands, so nothing may keep a Key, or bytes read from one, from one command
+// to the next.
 //
 // A Store belongs to one goroutine.
 package store
@@ -56,6 +56,7 @@ type Stats struct {
 	Hits, Misses                         int64
 	ExpiredKeys, ExpiredKeysActive       int64
 	ExpiredSubkeys, ExpiredSubkeysActive int64
+	EvictedKeys                          int64
 	FreedLazily                          int64
 }
 
@@ -92,13 +93,13 @@ type Store struct {
 	indexed [typesMax]Indexed
 
 	now     int64
-	clock   accessClock
+	usage   usage
 	changes int64
 
-	observers []Observer
-	expiring  bool
-	notifier  event.Notifier
-	notified  event.Class
+	observers  []Observer
+	discarding bool
+	notifier   event.Notifier
+	notified   event.Class
 
 	ahead    Prefetcher // for LookAhead
 	snapshot *Snapshot
@@ -132,7 +133,8 @@ func (s *Store) Now() int64 { return s.now }
 
 // SetNow moves the time. It stands still between calls.
 func (s *Store) SetNow(unixMillis int64) {
-	s.now, s.clock = unixMillis, accessClockAt(unixMillis)
+	s.now = unixMillis
+	s.usage.setNow(unixMillis)
 }
 
 // Expired reports whether a deadline has passed.

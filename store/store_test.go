@@ -197,3 +197,22 @@ func TestAPrefetchedKeyIsRightAfterAnyChange(t *testing.T) {
 		s.Prefetcher.Reset()
 	}
 }
+
+func TestCompactionReturnsWhatDeletionLeft(t *testing.T) {
+	s, random := storetest.New(t, str.Type{}), rand.New(rand.NewPCG(4, 2))
+	db := s.DBs()[0]
+	for i := range 200_000 {
+		set(db, strconv.Itoa(i), strings.Repeat("v", i%3*100), store.NoDeadline)
+	}
+	for i := range 200_000 {
+		if k := db.Write([]byte(strconv.Itoa(i))); random.IntN(10) > 0 {
+			k.Delete()
+		}
+	}
+	before, reclaimable, digest := s.Arena.Active(), s.Arena.Reclaimable(), s.Digest()
+	require.Greater(t, reclaimable, before*3/4)
+	s.BeginCompaction(false).Finish()
+	require.Zero(t, s.Arena.Reclaimable())
+	require.LessOrEqual(t, s.Arena.Active(), before-reclaimable)
+	require.Equal(t, digest, s.Digest())
+}

@@ -59,6 +59,11 @@ type Type interface {
 	Free(s *Store, box arena.Ref) (done bool)
 	// Copy returns an independent, unfrozen copy of a box.
 	Copy(s *Store, box arena.Ref) arena.Ref
+	// Compact passes some tens of microseconds' worth of the blocks that an
+	// unfrozen box leads to through Arena.Relocate (for a table, Table.Compact),
+	// and returns the cursor for the next call, or 0 when it has passed them all.
+	// Since the last call the box may have moved or changed, or be another one.
+	Compact(s *Store, box arena.Ref, cursor uint64) (next uint64)
 	// Size is the bytes that a box takes, estimated from samples elements, or
 	// measured on all when samples is 0.
 	Size(s *Store, box arena.Ref, samples int) int

@@ -170,7 +170,7 @@ func (t *Tracker) remember(key []byte, id int64) {
 func (t *Tracker) KeyChanging(_ *store.DB, key []byte) {
 	// NOLOOP spares a client its own writes, but not an expiry that it ran into.
 	var writer *client.Client
-	if !t.store.Expiring() {
+	if !t.store.Discarding() {
 		writer = t.clients.Connection()
 	}
 	t.noteForBroadcast(key, writer)

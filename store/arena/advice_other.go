@@ -6,4 +6,4 @@ import "golang.org/x/sys/unix"
 
 const releaseAdvice = unix.MADV_FREE
 
-func preferHugePages([]byte) {}
+func adviseHugePages([]byte, bool) {}

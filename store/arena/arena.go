@@ -41,11 +41,13 @@ const (
 
 // Arena is a heap of blocks.
 type Arena struct {
-	bases   [regionsMax]unsafe.Pointer
-	regions []*region
-	classes [classCount]class
-	used    int64
-	active  int64
+	bases       [regionsMax]unsafe.Pointer
+	regions     []*region
+	classes     [classCount]class
+	used        int64
+	active      int64
+	relocated   int64
+	noHugePages bool
 }
 
 // New returns an empty arena, which maps nothing until it is used.
@@ -56,6 +58,9 @@ func New() *Arena {
 	}
 	return a
 }
+
+// DisableHugePages is called before the first Alloc.
+func (a *Arena) DisableHugePages() { a.noHugePages = true }
 
 // Close unmaps everything. Every Ref and slice of the arena becomes invalid.
 func (a *Arena) Close() {
@@ -93,6 +98,7 @@ func (a *Arena) Alloc(size int) Ref {
 		slab.free = *At[uint32](a, ref)
 	}
 	slab.live++
+	c.live++
 	if slab.live == c.capacity {
 		a.unlink(c, slab)
 	}
@@ -119,17 +125,15 @@ func (a *Arena) Free(ref Ref) {
 	}
 	c := &a.classes[slab.class]
 	a.used -= int64(c.size)
-	if slab.live == c.capacity {
+	if slab.live == c.capacity && !slab.draining {
 		a.link(c, slab)
 	}
 	slab.live--
+	c.live--
 	*At[uint32](a, ref) = slab.free
 	slab.free = uint32(ref - slab.start())
-	// The class keeps its last small slab, or adding and deleting one key would
-	// set up a slab each time.
-	if slab.live == 0 && (slab.pages > 1 || slab.previous != noPage || slab.next != noPage) {
-		a.unlink(c, slab)
-		a.freePages(slab)
+	if slab.live == 0 {
+		a.retire(c, slab)
 	}
 }
 

@@ -28,11 +28,12 @@ const (
 
 // class is the slabs of one block size.
 type class struct {
-	open     *page // first of the slabs that have a free block
-	size     uint32
-	capacity uint32 // blocks in a slab
-	pages    uint32 // pages in a slab
-	index    uint8
+	open        *page // first of the slabs that have a free block
+	live, slabs int
+	size        uint32
+	capacity    uint32 // blocks in a slab
+	pages       uint32 // pages in a slab
+	index       uint8
 }
 
 func classOf(size int) int {
@@ -81,11 +82,30 @@ func newClass(index int) class {
 
 func (a *Arena) addSlab(c *class) {
 	slab := a.allocPages(int(c.pages))
-	slab.class, slab.free = c.index, noBlock
+	slab.isSlab, slab.class, slab.free = true, c.index, noBlock
+	c.slabs++
 	for back := uint32(1); back < c.pages; back++ {
 		a.page(slab.number + back).back = uint8(back)
 	}
 	a.link(c, slab)
+}
+
+// retire frees an empty slab. The class keeps its last small one, or adding and
+// deleting one key would set up a slab each time.
+func (a *Arena) retire(c *class, slab *page) {
+	if !slab.draining {
+		if slab.pages == 1 && slab.previous == noPage && slab.next == noPage {
+			return
+		}
+		a.unlink(c, slab)
+	}
+	a.freeSlab(c, slab)
+}
+
+func (a *Arena) freeSlab(c *class, slab *page) {
+	c.slabs--
+	slab.isSlab, slab.draining = false, false
+	a.freePages(slab)
 }
 
 // link puts a slab first in its class. A slab that just stopped being full is

@@ -5,13 +5,14 @@ import "math/bits"
 // page describes the slab or run that starts at it. The later pages of a slab
 // use only back.
 type page struct {
-	number         uint32 // position in the arena
-	pages          uint32
-	live           uint32 // blocks in use
-	free           uint32 // offset of the first free block, or noBlock
-	previous, next uint32 // neighbours among the class's open slabs
-	class          uint8
-	back           uint8 // distance to the first page of the slab
+	number           uint32 // position in the arena
+	pages            uint32
+	live             uint32 // blocks in use
+	free             uint32 // offset of the first free block, or noBlock
+	previous, next   uint32 // neighbours among the class's open slabs
+	isSlab, draining bool
+	class            uint8
+	back             uint8 // distance to the first page of the slab
 }
 
 func (p *page) start() Ref { return Ref(p.number) << pageShift }
@@ -69,6 +70,7 @@ func (a *Arena) claim(index, first, count int) *page {
 		r.free.clear(first, count)
 		r.justFreed.clear(first, count)
 		r.idle.clear(first, count)
+		r.changed = true
 	}
 	r.pages[first] = page{number: uint32(index*pagesPerRegion + first), pages: uint32(count)}
 	return &r.pages[first]
@@ -84,7 +86,7 @@ func (a *Arena) freePages(p *page) {
 	r := a.regions[index]
 	r.free.set(first, count)
 	r.justFreed.set(first, count)
-	r.longestFree = pagesPerRegion
+	r.longestFree, r.changed = pagesPerRegion, true
 }
 
 // pageSet has a bit for each page of a region.
@@ -100,6 +102,21 @@ func (s *pageSet) clear(first, count int) {
 	for i := first; i < first+count; i++ {
 		s[i/64] &^= 1 << (i % 64)
 	}
+}
+
+func (s *pageSet) count() (members int) {
+	for _, word := range s {
+		members += bits.OnesCount64(word)
+	}
+	return members
+}
+
+// scattered counts the members that share a huge page with pages that are not.
+func (s *pageSet) scattered() (members int) {
+	for _, word := range s {
+		members += bits.OnesCount32(uint32(word))%pagesPerHugePage + bits.OnesCount32(uint32(word>>32))%pagesPerHugePage
+	}
+	return members
 }
 
 // seek returns the first page from start on whose bit differs from skipped's,

@@ -15,15 +15,21 @@ const (
 	// pages spare most TLB misses; below it they would be most of the footprint.
 	smallArenaSize = 16 << 20
 
-	// releasePagesMax bounds one call to the kernel to about 100 µs.
-	releasePagesMax = 32
+	pagesPerHugePage = 32
+
+	// scatteredPagesMax is how many free pages of a region may share huge pages
+	// with used ones. The kernel would fill such holes in again, so beyond that
+	// the region stops asking for huge pages.
+	scatteredPagesMax = 2 * pagesPerHugePage
 )
 
 // region is one mapping. That of a very large run spans several region
 // indexes, of which only the first has a region.
 type region struct {
 	memory      []byte
-	longestFree int // no stretch of free pages is longer
+	longestFree int  // no stretch of free pages is longer
+	dense       bool // it asks for huge pages
+	changed     bool // since the last Age
 	free        pageSet
 	justFreed   pageSet // free and still resident, since the last Age
 	idle        pageSet // free and still resident, since before it
@@ -49,11 +55,6 @@ func (a *Arena) mapRegion(size, lowest int) int {
 	if err != nil {
 		panic(fmt.Sprintf("out of memory: mapping %d bytes: %v", size, err))
 	}
-	if index == 0 {
-		preferHugePages(memory[smallArenaSize:])
-	} else {
-		preferHugePages(memory)
-	}
 	for i := range span {
 		a.bases[index+i] = unsafe.Pointer(&memory[i*regionSize])
 	}
@@ -61,7 +62,22 @@ func (a *Arena) mapRegion(size, lowest int) int {
 		a.regions = append(a.regions, nil)
 	}
 	a.regions[index] = &region{memory: memory}
+	// Said outright, for systems that use huge pages unless told otherwise.
+	adviseHugePages(memory, false)
+	a.setDense(index, true)
 	return index
+}
+
+func (a *Arena) setDense(index int, dense bool) {
+	r := a.regions[index]
+	if r.dense == dense || a.noHugePages {
+		return
+	}
+	if r.dense = dense; index == 0 {
+		adviseHugePages(r.memory[smallArenaSize:], dense)
+	} else {
+		adviseHugePages(r.memory, dense)
+	}
 }
 
 func regionSpan(size int) int { return (size + regionSize - 1) / regionSize }
@@ -89,15 +105,28 @@ func (a *Arena) unmapRegion(index int) {
 // Age lets Release have the pages that are free now. The owner calls it now and
 // then, so that pages in steady reuse never go to the system and back.
 func (a *Arena) Age() {
-	for _, r := range a.regions {
-		if r == nil {
+	for index, r := range a.regions {
+		if r == nil || !r.changed {
 			continue
 		}
+		r.changed = false
+		a.setDense(index, r.free.scattered() <= scatteredPagesMax)
 		for i, word := range r.justFreed {
 			r.idle[i] |= word
 		}
 		r.justFreed = pageSet{}
 	}
+}
+
+// Retained is the size of the free pages that have not gone back to the system yet.
+func (a *Arena) Retained() int64 {
+	var pages int
+	for _, r := range a.regions {
+		if r != nil {
+			pages += r.justFreed.count() + r.idle.count()
+		}
+	}
+	return int64(pages) * pageSize
 }
 
 // Release gives a few aged pages back to the system and reports whether it found any.
@@ -107,8 +136,8 @@ func (a *Arena) Release() bool {
 			continue
 		}
 		if first, end := r.idle.nextRun(0); first < end {
-			// Stopping at a multiple lets whole huge pages go without being split.
-			end = min(end, (first/releasePagesMax+1)*releasePagesMax)
+			// A huge page at a time keeps the call short, and lets whole ones go unsplit.
+			end = min(end, (first/pagesPerHugePage+1)*pagesPerHugePage)
 			r.idle.clear(first, end-first)
 			// If the system declines, the pages just stay resident.
 			_ = unix.Madvise(r.memory[first*pageSize:end*pageSize], releaseAdvice)

@@ -57,6 +57,11 @@ func (BoxedTable) Copy(s *store.Store, box arena.Ref) arena.Ref {
 	return clone
 }
 
+// Compact implements store.Type.
+func (BoxedTable) Compact(s *store.Store, box arena.Ref, cursor uint64) uint64 {
+	return uint64(OpenTable(s.Arena, box).Compact(table.Cursor(cursor), nil))
+}
+
 // Size implements store.Type.
 func (BoxedTable) Size(s *store.Store, box arena.Ref, samples int) int {
 	return s.Arena.Size(box) + OpenTable(s.Arena, box).Size(samples)

@@ -53,6 +53,21 @@ func (Type) Copy(s *store.Store, ref arena.Ref) arena.Ref {
 	return clone.ref
 }
 
+// Compact implements store.Type. The cursor is a node's place.
+func (Type) Compact(s *store.Store, ref arena.Ref, cursor uint64) uint64 {
+	const nodesPerStep = 64
+	c := openChain(s, ref)
+	c.array = s.Arena.Relocate(c.array)
+	nodes := c.nodes()[min(cursor, uint64(c.nodeCount)):]
+	for i := range nodes[:min(len(nodes), nodesPerStep)] {
+		nodes[i].block = s.Arena.Relocate(nodes[i].block)
+	}
+	if len(nodes) <= nodesPerStep {
+		return 0
+	}
+	return cursor + nodesPerStep
+}
+
 // Size implements store.Type.
 func (Type) Size(s *store.Store, ref arena.Ref, samples int) int {
 	c := openChain(s, ref)

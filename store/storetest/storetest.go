@@ -67,8 +67,19 @@ func Contents(s *store.Store) map[Place]Content {
 	return contents
 }
 
-// Snapshot takes a snapshot of s in steps of random size, calls change before
-// each, and returns a new store that it was loaded into.
+// Compact moves every block of a store, and requires that none was missed and nothing changed.
+func Compact(t testing.TB, s *store.Store) {
+	t.Helper()
+	s.ReapAll()
+	before, used, compaction := s.Digest(), s.Arena.Used(), s.BeginCompaction(true)
+	compaction.Finish()
+	require.Zero(t, compaction.Missed(), "slabs that the walk did not empty")
+	require.Equal(t, before, s.Digest())
+	require.Equal(t, used, s.Arena.Used())
+}
+
+// Snapshot takes a snapshot of s in steps of random size, calls change and
+// compacts a little before each, and returns a new store that it was loaded into.
 func Snapshot(t testing.TB, s *store.Store, random *rand.Rand, change func(), types ...store.Type) *store.Store {
 	t.Helper()
 	loaded := New(t, types...)
@@ -76,10 +87,18 @@ func Snapshot(t testing.TB, s *store.Store, random *rand.Rand, change func(), ty
 	loaded.SetNow(s.Now())
 	var records []store.Record
 	w, snapshot := rdbcodec.NewWriter(rdbcodec.Format{}), s.BeginSnapshot()
+	compaction := s.BeginCompaction(true)
 	for done := false; !done; {
 		change()
+		for range random.IntN(8) {
+			if compaction.Step() {
+				compaction = s.BeginCompaction(true)
+			}
+		}
 		done = snapshot.Step(w, w.Len()+1+random.IntN(1<<random.IntN(15)), func(r store.Record) { records = append(records, r) })
 	}
+	compaction.Finish()
+	Compact(t, s)
 	require.NoError(t, w.Err())
 	r := rdbcodec.NewReader(w.Bytes(), rdbcodec.Format{Version: rdbcodec.VersionLatest})
 	for _, record := range records {

@@ -46,6 +46,15 @@ func (Type) Copy(s *store.Store, ref arena.Ref) arena.Ref {
 	return newBox(s.Arena, value, len(value))
 }
 
+// Compact implements store.Type.
+func (Type) Compact(s *store.Store, ref arena.Ref, _ uint64) uint64 {
+	if b := arena.At[box](s.Arena, ref); s.Arena.Draining(b.data) {
+		recallLoans(s)
+		b.data = s.Arena.Relocate(b.data)
+	}
+	return 0
+}
+
 // Size implements store.Type.
 func (Type) Size(s *store.Store, ref arena.Ref, _ int) int {
 	return s.Arena.Size(ref) + s.Arena.Size(arena.At[box](s.Arena, ref).data)

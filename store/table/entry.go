@@ -44,7 +44,8 @@ func EntryAt(a *arena.Arena, ref arena.Ref) Entry { return Entry{ref, (*byte)(a.
 func (e Entry) Exists() bool { return e.head != nil }
 
 // Ref is the entry's address, for an index that points into the table. It
-// changes only when the value's length changes or a deadline comes or goes.
+// changes only when the value's length changes, a deadline comes or goes, or
+// the table is compacted.
 func (e Entry) Ref() arena.Ref { return e.ref }
 
 // view is unsafe.Slice without its overflow checks, which cost more than the

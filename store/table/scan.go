@@ -2,7 +2,6 @@ package table
 
 import (
 	"math/bits"
-	"math/rand/v2"
 
 	"github.com/kermes-db/kermes/store/arena"
 )
@@ -69,26 +68,6 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 		}
 	}
 	return kept, end
-}
-
-// Random returns each entry with equal chance. The table must not be empty.
-func (t Table) Random() Entry {
-	segments := t.segments()
-	slots := uint64(segmentBucketsMax * bucketSlots)
-	if len(segments) == 1 {
-		slots = uint64(segments[0].bucketCount) * bucketSlots
-	}
-	// Every slot that exists is equally likely, so trying again is fair.
-	for {
-		number, rest := bits.Mul64(rand.Uint64(), uint64(len(segments)))
-		slot, _ := bits.Mul64(rest, slots)
-		s := &segments[number]
-		if index := slot / bucketSlots; index < uint64(s.bucketCount) {
-			if b := &t.buckets(s)[index]; b.tags[slot%bucketSlots] != emptyTag {
-				return t.entry(b.ref(uint(slot % bucketSlots)))
-			}
-		}
-	}
 }
 
 // Earliest is a time before which no deadline lies, or NoDeadline if there is

@@ -101,19 +101,32 @@ func (t Table) place(s *segment, hash Hash, ref arena.Ref, deadline int64) {
 	s.noteDeadline(deadline)
 }
 
-// locate finds an entry that is in the segment without reading any key.
-func (t Table) locate(s *segment, hash Hash, ref arena.Ref) (index, slot uint) {
+// search finds an entry by its Ref, without reading any key.
+func (t Table) search(s *segment, hash Hash, ref arena.Ref) (index, slot uint, found bool) {
 	buckets := t.buckets(s)
 	index = s.home(hash)
 	for range buckets {
-		for found := buckets[index].match(hash.tag()); found != 0; found = found.rest() {
-			if slot = found.first(); buckets[index].ref(slot) == ref {
-				return index, slot
+		b := &buckets[index]
+		for tagged := b.match(hash.tag()); tagged != 0; tagged = tagged.rest() {
+			if slot = tagged.first(); b.ref(slot) == ref {
+				return index, slot, true
 			}
+		}
+		if b.overflowCount == 0 {
+			break
 		}
 		index = s.after(index)
 	}
-	panic("table: use of an entry that was changed or deleted")
+	return 0, 0, false
+}
+
+// locate is search for an entry that must be there.
+func (t Table) locate(s *segment, hash Hash, ref arena.Ref) (index, slot uint) {
+	index, slot, found := t.search(s, hash, ref)
+	if !found {
+		panic("table: use of an entry that was changed or deleted")
+	}
+	return index, slot
 }
 
 func (t Table) entriesOf(s *segment) iter.Seq[Entry] {

@@ -10,7 +10,7 @@ import (
 )
 
 // box is a large sorted set: a table from member to score, and its order. An
-// entry's value keeps its length, so the entry never moves.
+// entry's value keeps its length, so only compaction moves the entry.
 type box struct {
 	members table.Header // first, as package collection expects
 	list    skiplist

@@ -1,0 +1,37 @@
+package table
+
+// Compact relocates what one segment has in draining slabs (see
+// arena.Compaction), and returns the cursor of the next, or 0 after the last.
+// It passes each entry to visit, if that is not nil, as it was and as it is now;
+// during the visit both can be read.
+func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
+	a := t.arena
+	if cursor == 0 {
+		t.h.directory, t.h.segments = a.Relocate(t.h.directory), a.Relocate(t.h.segments)
+	}
+	s := t.segmentOf(Hash(cursor) << cursorShift)
+	s.buckets = a.Relocate(s.buckets)
+	buckets := t.buckets(s)
+	for index := range buckets {
+		if ahead := index + prefetchDistance; ahead < len(buckets) {
+			t.prefetchEntries(&buckets[ahead])
+		}
+		b := &buckets[index]
+		for used := b.occupied(); used != 0; used = used.rest() {
+			slot := used.first()
+			old := t.entry(b.ref(slot))
+			current := old
+			if a.Draining(old.ref) {
+				current = t.entry(a.CopyOut(old.ref))
+				b.put(slot, b.tags[slot], current.ref, current.HasDeadline())
+			}
+			if visit != nil {
+				visit(old, current)
+			}
+			if current != old {
+				t.freeEntry(old)
+			}
+		}
+	}
+	return Cursor(s.firstHash(uint(s.bucketCount)) >> cursorShift)
+}
