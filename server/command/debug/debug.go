@@ -57,7 +57,11 @@ func (h handlers) dispatch(c *command.Call) error {
 
 func (h handlers) help(c *command.Call) error { return c.ReplyHelp(h.Hooks.Debug) }
 
-func replyError(c *command.Call) error { return command.Error(c.Args[2]) }
+// replyError is no failure, so it stays out of the error counts.
+func replyError(c *command.Call) error {
+	c.Reply.Error(string(c.Args[2]))
+	return nil
+}
 
 func (h handlers) log(c *command.Call) error {
 	h.Log.Warningf("DEBUG LOG: %s", c.Args[2])
