@@ -130,11 +130,18 @@ func (p *Prefetcher) followValues() {
 			indexed = append(indexed, m)
 		}
 	}
+	searching := indexed[:0]
 	for _, m := range indexed {
-		m.table = m.store.indexed[m.body.typeID()].Index(m.store.Arena, m.body.box())
-		m.probe.Start(m.table, m.table.Hash(m.member))
+		a, id := m.store.Arena, m.body.typeID()
+		if t := m.store.indexed[id]; t != nil {
+			m.table = t.Index(a, m.body.box())
+			m.probe.Start(m.table, m.table.Hash(m.member))
+			searching = append(searching, m)
+		} else if t := m.store.addressed[id]; t != nil {
+			a.Prefetch(t.Locate(a, m.body.box(), m.member))
+		}
 	}
-	for _, m := range indexed {
+	for _, m := range searching {
 		p.step(&m.search)
 	}
 	p.finishSteps()
@@ -148,7 +155,7 @@ func (m *memberLookup) followEntry() bool {
 	}
 	if m.body = e.Value(); m.body.boxed() {
 		m.store.Arena.Prefetch(m.body.box())
-		return m.member != nil && m.store.indexed[m.body.typeID()] != nil
+		return m.member != nil
 	}
 	// Beyond a few lines the processor notices the pattern by itself.
 	const lineSize, linesMax = 64, 5

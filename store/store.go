@@ -87,10 +87,11 @@ type Store struct {
 	// Buffer is scratch space for any one method of a Type.
 	Buffer []byte
 
-	dbs     []*DB
-	scratch *DB
-	types   [typesMax]Type
-	indexed [typesMax]Indexed
+	dbs       []*DB
+	scratch   *DB
+	types     [typesMax]Type
+	indexed   [typesMax]Indexed
+	addressed [typesMax]Addressed
 
 	now     int64
 	usage   usage
@@ -114,6 +115,7 @@ func New(databases int, types ...Type) *Store {
 	for _, t := range types {
 		s.types[t.ID()] = t
 		s.indexed[t.ID()], _ = t.(Indexed)
+		s.addressed[t.ID()], _ = t.(Addressed)
 	}
 	for id := range s.dbs {
 		s.dbs[id] = newDB(s, id)

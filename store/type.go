@@ -98,6 +98,12 @@ type Indexed interface {
 	Index(a *arena.Arena, box arena.Ref) table.Table
 }
 
+// Addressed is a Type whose boxes compute where a member is, which lets the store prefetch it.
+type Addressed interface {
+	// Locate returns the box itself for a member that is not there.
+	Locate(a *arena.Arena, box arena.Ref, member []byte) arena.Ref
+}
+
 // Timed is a Type whose values have deadlines inside.
 type Timed interface {
 	// OnTimer is called once the time given to Key.SetTimer has passed. It does a

@@ -13,7 +13,11 @@ const (
 func countBytes(data []byte) (count int) {
 	for len(data) >= strideBytes && cpu.X86.HasAVX2 {
 		size := min(len(data), countBytesMax) &^ (strideBytes - 1)
-		count += countAVX2(data[:size])
+		if cpu.X86.HasAVX512VPOPCNTDQ {
+			count += countAVX512(data[:size])
+		} else {
+			count += countAVX2(data[:size])
+		}
 		data = data[size:]
 	}
 	return count + countPortable(data)
@@ -33,6 +37,11 @@ func apply(operation Operation, dst, x, y []byte) {
 //
 //go:noescape
 func countAVX2(data []byte) int
+
+// countAVX512 is the same, and keeps up with the last-level cache.
+//
+//go:noescape
+func countAVX512(data []byte) int
 
 // applyAVX2 is applyPortable for one or more whole strides.
 //

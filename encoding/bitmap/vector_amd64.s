@@ -16,6 +16,13 @@ GLOBL nibbleCounts<>(SB), RODATA|NOPTR, $16
 	VPSHUFB Y4, Y5, Y4      \
 	VPADDB  Y4, out, out
 
+// SUM adds the four words of Y8 into the first of X0.
+#define SUM \
+	VEXTRACTI128 $1, Y8, X0 \
+	VPADDQ       X8, X0, X0 \
+	VPSRLDQ      $8, X0, X1 \
+	VPADDQ       X1, X0, X0
+
 // func countAVX2(data []byte) int
 TEXT ·countAVX2(SB), NOSPLIT, $0-32
 	MOVQ           data_base+0(FP), SI
@@ -42,12 +49,31 @@ loop:
 	ADDQ    $const_strideBytes, SI
 	SUBQ    $const_strideBytes, CX
 	JNZ     loop
+	SUM
+	VMOVQ   X0, ret+24(FP)
+	VZEROUPPER
+	RET
 
-	VEXTRACTI128 $1, Y8, X0
-	VPADDQ       X8, X0, X0
-	VPSRLDQ      $8, X0, X1
-	VPADDQ       X1, X0, X0
-	VMOVQ        X0, ret+24(FP)
+// func countAVX512(data []byte) int
+TEXT ·countAVX512(SB), NOSPLIT, $0-32
+	MOVQ  data_base+0(FP), SI
+	MOVQ  data_len+8(FP), CX
+	VPXOR Y8, Y8, Y8
+
+loop:
+	PREFETCHT0    2048(SI)
+	PREFETCHT0    2112(SI)
+	VPOPCNTQ      (SI), Z0
+	VPOPCNTQ      64(SI), Z1
+	VPADDQ        Z1, Z0, Z0
+	VPADDQ        Z0, Z8, Z8
+	ADDQ          $const_strideBytes, SI
+	SUBQ          $const_strideBytes, CX
+	JNZ           loop
+	VEXTRACTI64X4 $1, Z8, Y0
+	VPADDQ        Y0, Y8, Y8
+	SUM
+	VMOVQ         X0, ret+24(FP)
 	VZEROUPPER
 	RET
 

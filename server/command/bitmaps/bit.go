@@ -12,10 +12,10 @@ func bitSpecs() []*command.Spec {
 	return []*command.Spec{{
 		Name: "setbit", Since: "2.2.0", Summary: "Set or clear one bit of a string, growing it as needed, and reply with the old bit.",
 		Syntax: "key offset:int value:int",
-		Arity:  4, Flags: write | command.Brief, Keys: command.KeyAt(1, updates), Run: setBit,
+		Arity:  4, Flags: write | command.Brief, Keys: command.KeyAt(1, updates), Member: 2, Run: setBit,
 	}, {
 		Name: "getbit", Since: "2.2.0", Summary: "Read one bit of a string.", Syntax: "key offset:int",
-		Arity: 3, Flags: command.ReadOnly | command.Fast, Keys: command.KeyAt(1, reads), Run: getBit,
+		Arity: 3, Flags: command.ReadOnly | command.Fast, Keys: command.KeyAt(1, reads), Member: 2, Run: getBit,
 	}}
 }
 
