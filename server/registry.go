@@ -13,10 +13,12 @@ import (
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/messaging"
+	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/zsets"
 	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/list"
 	"github.com/kermes-db/kermes/store/set"
@@ -33,7 +35,7 @@ func valueTypes() []store.Type {
 	}
 }
 
-func families(e *executor.Executor, p *process) []command.Family {
+func families(e *executor.Executor, p *process, saver *snapshots.Saver) []command.Family {
 	return []command.Family{
 		// These come first: others add to their subcommands and to their sections of INFO.
 		admin.Family(e, p),
@@ -45,10 +47,11 @@ func families(e *executor.Executor, p *process) []command.Family {
 		bitmaps.Family(),
 		hyperloglog.Family(),
 		geo.Family(),
-		keyspace.Databases(),
+		keyspace.Databases(saver.AfterFlushAll),
 		keyspace.Family(),
 		lists.Family(),
 		messaging.Family(e),
+		saving.Family(e, saver),
 		strings.Family(),
 		transactions.Family(e),
 		zsets.Family(),

@@ -7,10 +7,12 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
+	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 )
 
@@ -35,6 +37,7 @@ type Options struct {
 type Server struct {
 	executor *executor.Executor
 	process  *process
+	saver    *snapshots.Saver
 	done     chan struct{}
 }
 
@@ -61,7 +64,7 @@ func Start(options Options) (*Server, error) {
 		data.Close()
 		return nil, err
 	}
-	s := &Server{executor: e, process: &process{Executor: e}, done: make(chan struct{})}
+	s := &Server{executor: e, process: &process{Executor: e}, saver: snapshots.NewSaver(e, disk.OS{}), done: make(chan struct{})}
 	if err := s.open(); err != nil {
 		s.release()
 		return nil, err
@@ -84,7 +87,7 @@ func openLog(cfg *config.Config, w io.Writer) (*logging.Logger, error) {
 
 func (s *Server) open() error {
 	e := s.executor
-	e.Commands.Add(families(e, s.process)...)
+	e.Commands.Add(families(e, s.process, s.saver)...)
 	for _, rename := range e.Config.RenamedCommands {
 		if err := e.Commands.Rename(rename.From, rename.To); err != nil {
 			return &config.Error{Origin: rename.Origin, Directive: "rename-command", Cause: err}
@@ -110,23 +113,32 @@ func (s *Server) run() {
 }
 
 func (s *Server) release() {
+	s.saver.Close()
 	s.executor.Hub.Close()
 	s.process.removePIDFile()
 	s.executor.Store.Close()
 }
 
-// Shutdown logs why the server is to stop, such as "SIGTERM", and returns without waiting for Done.
+// Shutdown asks the server to stop as on the signal that cause names, "SIGTERM"
+// or "SIGINT", and returns without waiting for Done. If the data cannot be saved,
+// the server logs why and goes on.
 func (s *Server) Shutdown(cause string) {
 	s.executor.Log.Warningf("Received %s scheduling shutdown...", cause)
-	s.executor.Stop()
+	s.executor.RequestShutdown(func(cfg *config.Config) config.ShutdownOptions {
+		if cause == "SIGINT" {
+			return cfg.ShutdownOnSigint
+		}
+		return cfg.ShutdownOnSigterm
+	})
 }
 
 // Done is closed once the server has stopped and freed its memory, which the
 // SHUTDOWN command can cause too.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
-// Close stops the server and frees its memory.
+// Close is SHUTDOWN FORCE, and returns once the server has freed its memory. If
+// it has to interrupt a script or a load, the dump is left as it is.
 func (s *Server) Close() {
-	s.executor.Stop()
+	s.executor.RequestShutdown(func(*config.Config) config.ShutdownOptions { return config.ShutdownForce })
 	<-s.done
 }

@@ -100,7 +100,9 @@ type Store struct {
 	observers  []Observer
 	discarding bool
 	notifier   event.Notifier
-	notified   event.Class
+	notified   event.Class // wanted, unless quiet
+	wanted     event.Class
+	quiet      bool
 
 	ahead    Prefetcher // for LookAhead
 	snapshot *Snapshot
@@ -129,6 +131,14 @@ func (s *Store) Close() { s.Arena.Close() }
 
 // DBs returns the databases by number.
 func (s *Store) DBs() []*DB { return s.dbs }
+
+// Len counts the keys of all databases.
+func (s *Store) Len() (keys int) {
+	for _, db := range s.dbs {
+		keys += db.Len()
+	}
+	return keys
+}
 
 // Now is the time, in Unix milliseconds, that deadlines are held against.
 func (s *Store) Now() int64 { return s.now }
@@ -179,7 +189,17 @@ func (s *Store) StopObserving(o Observer) {
 
 // SetNotifier says who gets the events of which classes.
 func (s *Store) SetNotifier(n event.Notifier, classes event.Class) {
-	s.notifier, s.notified = n, classes
+	if s.notifier, s.wanted = n, classes; !s.quiet {
+		s.notified = classes
+	}
+}
+
+// Quietly makes changes send no events and count for nothing, as while a file
+// is loaded, until the returned function is called.
+func (s *Store) Quietly() (end func()) {
+	changes := s.changes
+	s.quiet, s.notified = true, 0
+	return func() { s.quiet, s.notified, s.changes = false, s.wanted, changes }
 }
 
 // Notifies reports whether events of a class go anywhere.

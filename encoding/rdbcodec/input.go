@@ -95,6 +95,20 @@ func (r *Reader) Corrupt(reason string) {
 	}
 }
 
+// Blame adds to the failure the key whose value was being read.
+func (r *Reader) Blame(key []byte) { r.err = blame(key, r.err) }
+
+func blame(key []byte, err error) error { return fmt.Errorf("key %s: %w", Quote(key), err) }
+
+// Quote shows a key in an error message, cut short if it is long.
+func Quote(key []byte) string {
+	const shownBytesMax = 200
+	if len(key) > shownBytesMax {
+		return fmt.Sprintf("%q...", key[:shownBytesMax])
+	}
+	return fmt.Sprintf("%q", key)
+}
+
 // Offset returns how many bytes have been decoded. A failure stops it.
 func (r *Reader) Offset() int64 { return r.base + int64(r.at) }
 

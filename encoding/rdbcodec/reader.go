@@ -149,6 +149,13 @@ func (r *Reader) AppendString(dst []byte) []byte {
 	return dst
 }
 
+// SkipString passes over a string without decompressing it.
+func (r *Reader) SkipString() {
+	if size := r.StringHeader(); r.opened.form == 0 {
+		r.Raw(size)
+	}
+}
+
 // StringHeader opens a string in any form and returns its size, which the input
 // is long enough to supply. The next read must be StringInto.
 func (r *Reader) StringHeader() int {

@@ -63,11 +63,14 @@ func (w *Writer) Swap(spare Chunk) Chunk {
 	return full
 }
 
-// Fail records that the data cannot be written. The first error stays, and the
-// output is then useless.
+// Fail records that the data cannot be written, and names the last key that was
+// set. The first error stays, and the output is then useless.
 func (w *Writer) Fail(err error) {
-	if w.err == nil {
-		w.err = err
+	if w.err != nil || err == nil {
+		return
+	}
+	if w.err = err; w.hasKey || len(w.key) > 0 {
+		w.err = blame(w.key, err)
 	}
 }
 

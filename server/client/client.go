@@ -24,11 +24,13 @@ const (
 	Blocked
 	// Parked is a client whose command is still running while others are served.
 	Parked
+	// Paced is a client that waits to write until a snapshot has caught up.
+	Paced
 	// Closing is a client none of whose further commands run.
 	Closing
 
 	// Halted clients keep their input unread.
-	Halted = Blocked | Parked | Closing
+	Halted = Blocked | Parked | Paced | Closing
 )
 
 // Client is a connection or, without a Conn, a caller inside the server such as a script.

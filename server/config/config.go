@@ -65,6 +65,18 @@ type Config struct {
 	TrackingTableMaxKeys int
 	BusyReplyThreshold   int // milliseconds
 
+	Save                    []string // seconds and changes in turn; see SavePoints
+	DBFilename              string
+	StopWritesOnBgsaveError bool
+	ShutdownOnSigint        ShutdownOptions
+	ShutdownOnSigterm       ShutdownOptions
+	RDBSaveIncrementalFsync bool
+	KeyLoadDelay            int // as RDBKeySaveDelay
+	RDBVersion              int // 0 is the lowest that holds the data
+	RDBCompression          bool
+	RDBChecksum             bool
+	RDBKeySaveDelay         int // microseconds a key; -n is one for every n keys
+
 	stored map[string]string // settings without a field, once they were set
 	named  map[string]bool
 }

@@ -35,7 +35,7 @@ func (c *Config) sections() []section {
 		{"Process", c.processSettings()},
 		{"Data", c.dataSettings()},
 		{"Memory", memorySettings()},
-		{"Persistence", persistenceSettings()},
+		{"Persistence", c.persistenceSettings()},
 		{"Replication", replicationSettings()},
 		{"Cluster", clusterSettings()},
 	}
@@ -123,8 +123,8 @@ func (c *Config) processSettings() []setting {
 		later("hide-user-data-from-log", "no", boolean()),
 		later("oom-score-adj", "no", oomMode()),
 		later("oom-score-adj-values", "0 200 800", oomScores()),
-		later("shutdown-on-sigint", "default", shutdownOptions()),
-		later("shutdown-on-sigterm", "default", shutdownOptions()),
+		active("shutdown-on-sigint", "default", shutdownOptions().in(&c.ShutdownOnSigint)),
+		active("shutdown-on-sigterm", "default", shutdownOptions().in(&c.ShutdownOnSigterm)),
 		later("shutdown-timeout", "10", integer(0, int32Max)),
 		later("slowlog-log-slower-than", "10000", integer(-1, int64Max)),
 		later("slowlog-max-len", "128", integer(0, int64Max)),
@@ -209,17 +209,18 @@ func memorySettings() []setting {
 	}
 }
 
-func persistenceSettings() []setting {
+func (c *Config) persistenceSettings() []setting {
 	return []setting{
-		refused("save", "", savePoints(), noPersistence).is(cumulative),
+		active("save", "3600 1 300 100 60 10000", savePoints().in(&c.Save)).is(cumulative),
 		refused("appendonly", "no", boolean(), noPersistence),
-		later("dbfilename", "dump.rdb", baseName("dbfilename", "filename")).is(protected),
-		later("rdbchecksum", "yes", boolean()).is(immutable),
-		later("rdbcompression", "yes", boolean()),
-		later("rdb-save-incremental-fsync", "yes", boolean()),
-		later("rdb-del-sync-files", "no", boolean()),
-		later("stop-writes-on-bgsave-error", "yes", boolean()),
-		later("sanitize-dump-payload", "no", choice("no yes clients")),
+		active("dbfilename", "dump.rdb", baseName("dbfilename", "filename").in(&c.DBFilename)).is(protected),
+		active("rdbchecksum", "yes", boolean().in(&c.RDBChecksum)).is(immutable),
+		active("rdbcompression", "yes", boolean().in(&c.RDBCompression)),
+		active("rdb-save-incremental-fsync", "yes", boolean().in(&c.RDBSaveIncrementalFsync)),
+		active("rdb-version", "auto", rdbVersion().in(&c.RDBVersion)),
+		moot("rdb-del-sync-files", "no", boolean(), "a snapshot made for a replica never stays on disk"),
+		active("stop-writes-on-bgsave-error", "yes", boolean().in(&c.StopWritesOnBgsaveError)),
+		moot("sanitize-dump-payload", "no", choice("no yes clients"), "files and payloads are always checked in full"),
 		later("appenddirname", "appendonlydir", requiredBaseName("appenddirname", "dirname")).is(immutable),
 		later("appendfilename", "appendonly.aof", requiredBaseName("appendfilename", "filename")).is(immutable),
 		later("appendfsync", "everysec", choice("everysec always no")),
@@ -232,8 +233,8 @@ func persistenceSettings() []setting {
 		later("aof-timestamp-enabled", "no", boolean()),
 		later("aof-use-rdb-preamble", "yes", boolean()),
 		later("aof-disable-auto-gc", "no", boolean()).is(hidden),
-		later("key-load-delay", "0", integer(int32Min, int32Max)).is(hidden),
-		later("rdb-key-save-delay", "0", integer(int32Min, int32Max)).is(hidden),
+		active("key-load-delay", "0", integer(int32Min, int32Max).in(&c.KeyLoadDelay)).is(hidden),
+		active("rdb-key-save-delay", "0", integer(int32Min, int32Max).in(&c.RDBKeySaveDelay)).is(hidden),
 		later("loading-process-events-interval-bytes", "524288", integer(1024, int32Max)).is(hidden),
 		later("propagation-error-behavior", "ignore", choice("ignore panic panic-on-replicas")),
 	}

@@ -164,7 +164,7 @@ func (e *Executor) checkSomeClients() {
 		}
 		c.Conn.CheckOutputLimit(now)
 		idle := e.Store.Now() - c.LastActive
-		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Subscribed) {
+		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Subscribed) {
 			e.Log.Verbosef("Closing idle client")
 			c.Close()
 		}

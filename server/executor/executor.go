@@ -47,6 +47,7 @@ type Executor struct {
 	readyAt int
 	window  *window
 	frames  frames
+	pacing  pacing
 	clock   clock
 	busy    error // what others are told while a command lets them be served
 
@@ -54,6 +55,7 @@ type Executor struct {
 	nextTick time.Duration
 
 	stopping atomic.Bool
+	shutdown atomic.Pointer[ShutdownRequest]
 	posted   atomic.Bool
 	postLock sync.Mutex
 	posts    []func()
@@ -69,6 +71,8 @@ type Hooks struct {
 	Reset []func(*client.Client)
 	// BeforeReplies is called once a turn, before any of its replies is sent.
 	BeforeReplies []func()
+	// BeforeShutdown is called by Shutdown. An error keeps the server running.
+	BeforeShutdown []func(config.ShutdownOptions) error
 	// ResetStats is called by CONFIG RESETSTAT.
 	ResetStats []func()
 	// Debug is the subcommands of DEBUG.
@@ -139,6 +143,9 @@ func (e *Executor) Run() {
 		e.Hub.Poll(e.idleTime())
 		e.Stats.Turns++
 		began := e.clock.sync()
+		if e.pacing.releasing() {
+			e.releaseWriters()
+		}
 		e.serveReady()
 		if e.posted.Load() {
 			e.runPosts()

@@ -40,7 +40,7 @@ func (e *Executor) runJob(job Job, slice time.Duration) {
 
 // idleTime is how long the next poll may wait.
 func (e *Executor) idleTime() time.Duration {
-	if e.readyAt < len(e.ready) {
+	if e.readyAt < len(e.ready) || e.pacing.releasing() {
 		return 0
 	}
 	for _, job := range e.jobs {

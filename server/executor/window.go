@@ -41,6 +41,9 @@ func (e *Executor) enqueue(c *client.Client) {
 func (e *Executor) serveReady() {
 	for w := e.window; e.readyAt < len(e.ready) && !e.Stopping(); {
 		e.fill(w)
+		if e.pacing.on && e.busy == nil {
+			e.holdWriters(w)
+		}
 		e.Store.Prefetcher.Run()
 		e.drain(w)
 		e.Store.Prefetcher.Reset()
@@ -141,6 +144,7 @@ func (w *window) unread() {
 // turn for the other clients, who are told refusal unless their command is
 // AllowBusy. The store's time stands still meanwhile.
 func (e *Executor) ServeOthers(refusal error) {
+	e.stopIfRequested()
 	outer, running := e.window, e.Connection()
 	for outer.next < outer.count {
 		e.enqueue(outer.requests[outer.next].client)

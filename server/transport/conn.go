@@ -32,11 +32,12 @@ const (
 // A Conn is one client's connection.
 type Conn struct {
 	input
-	state   state
-	marked  bool // in the hub's list of that name
-	waiting bool // likewise
-	held    bool
-	eof     bool // the client has finished sending
+	state     state
+	marked    bool // in the hub's list of that name
+	waiting   bool // likewise
+	held      bool
+	throttled bool
+	eof       bool // the client has finished sending
 
 	// Out gathers replies. Call WantFlush after writing to it.
 	Out resp.Writer
@@ -118,6 +119,14 @@ func (c *Conn) Hold(held bool) {
 		c.WantFlush()
 	}
 	c.held = held
+}
+
+// Throttle stops reading, for a connection whose commands must wait: its further
+// input stays with the system, and a half-close does not end it.
+func (c *Conn) Throttle(throttled bool) {
+	if c.throttled = throttled; !throttled {
+		c.WantFlush()
+	}
 }
 
 // Send starts sending Out now, ahead of Flush. Out must end with a whole reply.
@@ -233,6 +242,9 @@ func (c *Conn) windDown() {
 		return
 	}
 	if c.state == stateOpen {
+		if c.throttled {
+			return
+		}
 		// After a half-close, commands run for as long as each turn takes some.
 		// A turn that takes none means a blocked client or an unfinished frame.
 		if c.InputLen() > 0 && c.offset() > c.offsetAtEOF {

@@ -66,6 +66,8 @@ type goroutineLink struct {
 	endpoints endpoints
 	closed    chan struct{}
 
+	readerWaits bool // the executor's: it has picked up a read and not yet said so
+
 	// The reader's.
 	read     event
 	unparsed []byte        // plain frames that redcon has yet to see
@@ -221,7 +223,8 @@ func (e *event) apply() {
 	case c.state == stateEnded:
 	case e.kind == eventRead:
 		e.applyRead(c)
-		<-l.inFlight
+		l.readerWaits = true
+		l.resumeReader()
 	case e.err != nil:
 		c.fail(e.err)
 	case c.state == stateDraining:
@@ -245,8 +248,16 @@ func (e *event) applyRead(c *Conn) {
 	}
 }
 
+func (l *goroutineLink) resumeReader() {
+	if l.readerWaits && !l.conn.throttled {
+		l.readerWaits = false
+		<-l.inFlight
+	}
+}
+
 func (l *goroutineLink) send() {
 	c := &l.conn
+	l.resumeReader()
 	if c.state == stateDraining {
 		l.draining.Store(true)
 	}

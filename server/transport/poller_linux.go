@@ -249,6 +249,10 @@ func addrPort(address unix.Sockaddr) netip.AddrPort {
 
 func (s *socket) read() {
 	c := &s.conn
+	if c.throttled {
+		s.updateInterest()
+		return
+	}
 	switch n, errno := receive(s.fd, c.space()); {
 	case errno == unix.EAGAIN || errno == unix.EINTR:
 	case errno != 0:
@@ -305,7 +309,7 @@ func (s *socket) write() {
 func (s *socket) updateInterest() {
 	c := &s.conn
 	var interest uint32
-	if !c.eof && c.state < stateFailed {
+	if !c.eof && !c.throttled && c.state < stateFailed {
 		interest |= unix.EPOLLIN
 	}
 	if c.sendable() > 0 {

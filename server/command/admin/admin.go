@@ -5,8 +5,8 @@ package admin
 import (
 	"time"
 
-	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 )
@@ -67,39 +67,38 @@ func (h handlers) info(c *command.Call) error {
 }
 
 func (h handlers) shutdown(c *command.Call) error {
-	var save, noSave, force, abort, other bool
+	var options config.ShutdownOptions
+	var abort bool
 	for _, arg := range c.Args[1:] {
 		var word command.Keyword
 		switch string(word.Of(arg)) {
 		case "save":
-			save = true
+			options |= config.ShutdownSave
 		case "nosave":
-			noSave = true
+			options |= config.ShutdownNoSave
 		case "force":
-			force = true
-		case "now": // There are no replicas to wait for.
+			options |= config.ShutdownForce
+		case "now":
+			options |= config.ShutdownNow
 		case "abort":
 			abort = true
-			continue
 		default:
 			return command.ErrSyntax
 		}
-		other = true
 	}
+	noSave := options&config.ShutdownNoSave != 0
 	switch {
-	case abort && other, save && noSave:
+	case abort && options != 0, noSave && options&config.ShutdownSave != 0:
 		return command.ErrSyntax
 	case abort:
 		return command.Error("ERR No shutdown in progress.")
 	case !noSave && h.Busy() != nil:
 		return h.Busy()
-	case save && !force:
-		h.Log.Warningf("SHUTDOWN SAVE was refused: persistence is not supported yet.")
-		return command.Error("ERR Errors trying to SHUTDOWN. Check logs.")
 	}
 	h.Log.Warningf("User requested shutdown...")
-	h.Connection().Set(client.Closing, true) // What it sent after SHUTDOWN must not run.
-	h.Stop()
+	if h.Shutdown(options) != nil {
+		return command.Error("ERR Errors trying to SHUTDOWN. Check logs.")
+	}
 	return nil
 }
 

@@ -160,8 +160,6 @@ func ratio(part, whole int64) float64 {
 func (r *reporter) persistence(w *info.Writer) {
 	w.Bool("loading", false)
 	w.Bool("async_loading", false)
-	w.Int("rdb_changes_since_last_save", r.Store.Changes())
-	w.Bool("rdb_bgsave_in_progress", false)
 	w.Bool("aof_enabled", false)
 	w.Bool("aof_rewrite_in_progress", false)
 	w.Bool("aof_rewrite_scheduled", false)

@@ -78,7 +78,7 @@ func (h handlers) setActiveExpire(c *command.Call) error {
 func (h handlers) sleep(c *command.Call) error {
 	const nap = 50 * time.Millisecond // how long a shutdown may have to wait
 	seconds, _ := number.ParseFloatLenient(c.Args[2])
-	for began := time.Now(); !h.Stopping(); {
+	for began := time.Now(); !h.ShutdownRequested(); {
 		left := seconds - time.Since(began).Seconds()
 		if left <= 0 {
 			break

@@ -7,8 +7,8 @@ import (
 	"github.com/kermes-db/kermes/store"
 )
 
-// Databases returns the commands on whole databases.
-func Databases() command.Family {
+// Databases returns the commands on whole databases. FLUSHALL ends with a call of flushedAll.
+func Databases(flushedAll func()) command.Family {
 	everywhere := []string{command.TipAllShards, command.TipAllSucceeded}
 	return command.Family{Group: "server", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "dbsize", Since: "1.0.0", Summary: "Count the keys of this database.",
@@ -21,7 +21,13 @@ func Databases() command.Family {
 	}, {
 		Name: "flushall", Since: "1.0.0", Summary: "Remove every key of every database.", Syntax: "[ASYNC|SYNC]",
 		Arity: -1, Flags: command.Write, ACL: command.ACLDangerous, Tips: everywhere,
-		Run: func(c *command.Call) error { return flush(c, c.DB.Store().DBs()...) },
+		Run: func(c *command.Call) error {
+			err := flush(c, c.DB.Store().DBs()...)
+			if err == nil {
+				flushedAll()
+			}
+			return err
+		},
 	}, {
 		Name: "swapdb", Since: "4.0.0", Summary: "Exchange the contents of two databases.", Syntax: "index1:int index2:int",
 		Arity: 3, Flags: fastWrite, ACL: command.ACLDangerous, Run: swapDB,

@@ -1,0 +1,250 @@
+// Package snapshots makes and loads RDB snapshots inside a running server.
+//
+// The Walker runs the store's one walk as an executor job. The executor only
+// encodes; it hands chunks to a goroutine that compresses each once and writes
+// it to every destination. Few chunks exist, so a slow destination stops the
+// walk instead of filling memory, and if old data then piles up behind the walk,
+// writers are paced (pacer.go).
+//
+// The Saver is the Walker's client for the dump file.
+package snapshots
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
+	"github.com/kermes-db/kermes/persist/rdb"
+	"github.com/kermes-db/kermes/server/executor"
+)
+
+// ErrCancelled is the outcome of a Job that was cancelled in time.
+var ErrCancelled = errors.New("the snapshot was cancelled")
+
+// Destination takes one copy of a snapshot, as a whole RDB file, on a goroutine
+// other than the executor's. Its last call is Commit or Abort.
+//
+// If it is an io.WriterAt, and the rdb-version setting is auto, the file states
+// the lowest version that holds the data. Otherwise auto means the highest.
+type Destination interface {
+	io.Writer
+	// Commit follows the last byte. If it fails, it cleans up like Abort.
+	Commit() error
+	Abort()
+}
+
+// Request asks for a snapshot.
+type Request struct {
+	// Begin, if set, is called on the executor at the moment that the snapshot
+	// shows. It may return fields for the file's header.
+	Begin func() ([]rdb.Field, error)
+	// Open is called after Begin, on the Destination's goroutine.
+	Open func() (Destination, error)
+	// Done, if set, is called once on the executor: between commands, or inside Wait.
+	Done func(error)
+	// AnyVersion ignores the rdb-version setting, for a copy that must not fail
+	// because of what the data holds.
+	AnyVersion bool
+}
+
+// Job is a Request on its way.
+type Job struct {
+	request Request
+	walker  *Walker
+	walk    *walk // nil until it begins
+	fields  []rdb.Field
+
+	cancelled atomic.Bool
+	err       error // set before settled is closed
+	settled   chan struct{}
+	reported  bool
+}
+
+// Walker belongs to the executor's goroutine.
+type Walker struct {
+	// Libraries, if set, returns the sources of the function libraries.
+	Libraries func() [][]byte
+
+	e       *executor.Executor
+	current *walk  // the one that is encoding
+	queued  []*Job // not begun
+	open    []*Job // not reported
+	pacer   pacer
+}
+
+// NewWalker adds a Walker to an executor that is not running yet.
+func NewWalker(e *executor.Executor) *Walker {
+	w := &Walker{e: e}
+	e.AddJob(w)
+	e.Hooks.BeforeReplies = append(e.Hooks.BeforeReplies, w.pace)
+	return w
+}
+
+// Active reports whether any snapshot is wanted and not over.
+func (w *Walker) Active() bool {
+	return slices.ContainsFunc(w.open, func(job *Job) bool { return !job.cancelled.Load() })
+}
+
+// Start makes a snapshot in the background. It begins at once unless another is
+// being encoded or a transaction or script is running, so Begin always falls
+// between two commits of the effect stream. Requests that wait share one walk.
+func (w *Walker) Start(request Request) *Job {
+	job := w.newJob(request)
+	w.queued = append(w.queued, job)
+	if w.current == nil && !w.e.Nested() && !w.e.Store.Effects.Pending() {
+		w.beginQueued()
+	}
+	return job
+}
+
+// Save makes a snapshot while everyone waits.
+func (w *Walker) Save(request Request) error { return w.newJob(request).Wait() }
+
+func (w *Walker) newJob(request Request) *Job {
+	job := &Job{request: request, walker: w, settled: make(chan struct{})}
+	w.open = append(w.open, job)
+	return job
+}
+
+func (j *Job) format() rdbcodec.Format {
+	if j.request.AnyVersion {
+		return rdbcodec.Format{}
+	}
+	return rdbcodec.Format{Version: j.walker.e.Config.RDBVersion}
+}
+
+func (w *Walker) beginQueued() {
+	format, waiting := w.queued[0].format(), w.queued
+	var together []*Job
+	w.queued = nil
+	for _, job := range waiting {
+		if job.format() == format {
+			together = append(together, job)
+		} else {
+			w.queued = append(w.queued, job)
+		}
+	}
+	w.current = w.begin(together)
+	w.pacer.start(w.e.Store.Arena.Used())
+}
+
+// Pending implements executor.Job.
+func (w *Walker) Pending() bool {
+	if w.current == nil {
+		return len(w.queued) > 0
+	}
+	return w.current.canStep()
+}
+
+// Run implements executor.Job.
+func (w *Walker) Run(more func() bool) {
+	if w.current == nil {
+		w.beginQueued()
+	}
+	for w.current.canStep() {
+		if w.current.step() {
+			w.current = nil
+			return
+		}
+		if !more() {
+			return
+		}
+	}
+}
+
+// Close cancels all jobs and waits until they have cleaned up, without calling
+// their Done. It is for a server that has stopped.
+func (w *Walker) Close() {
+	for _, job := range w.open {
+		job.Cancel()
+	}
+	for _, job := range w.open {
+		<-job.settled
+	}
+	w.open = nil
+}
+
+// Cancel gives the job up, unless its Destination is already committing.
+func (j *Job) Cancel() {
+	if j.cancelled.Swap(true) {
+		return
+	}
+	if j.walk != nil {
+		j.walk.poke()
+	} else if j.dequeue() {
+		j.settle(ErrCancelled)
+	}
+}
+
+func (j *Job) dequeue() (wasQueued bool) {
+	w := j.walker
+	at := slices.Index(w.queued, j)
+	if at >= 0 {
+		w.queued = slices.Delete(w.queued, at, at+1)
+	}
+	return at >= 0
+}
+
+// Wait keeps the executor until the job is over, calls its Done and returns its
+// outcome. After Cancel that is quick; otherwise Wait does the rest of the walk.
+func (j *Job) Wait() error {
+	switch w := j.walker; {
+	case j.cancelled.Load() || j.reported:
+	case j.walk == nil:
+		j.dequeue()
+		// An empty store, as after FLUSHALL, needs no walk and so waits for none.
+		if w.e.Store.Len() > 0 {
+			w.finishCurrent()
+		}
+		w.begin([]*Job{j}).finish()
+	case j.walk == w.current:
+		w.finishCurrent()
+	}
+	<-j.settled
+	j.report()
+	return j.err
+}
+
+func (w *Walker) finishCurrent() {
+	if w.current != nil {
+		w.current.hurry()
+		w.current.finish()
+		w.current = nil
+	}
+}
+
+// Progress returns how many keys were passed, out of how many.
+func (j *Job) Progress() (keys, total int) {
+	if j.walk == nil {
+		return 0, 0
+	}
+	return j.walk.encoder.Keys, j.walk.encoder.KeysTotal
+}
+
+// RetainedBytes returns the memory that the job's walk keeps old data in, now and at its peak.
+func (j *Job) RetainedBytes() (now, peak int) {
+	if j.walk == nil {
+		return 0, 0
+	}
+	return j.walk.retained(), j.walk.retainedPeak
+}
+
+// settle may be called on any goroutine, once.
+func (j *Job) settle(err error) {
+	j.err = err
+	close(j.settled)
+	j.walker.e.Post(j.report)
+}
+
+func (j *Job) report() {
+	if j.reported {
+		return
+	}
+	j.reported = true
+	j.walker.open = slices.DeleteFunc(j.walker.open, func(other *Job) bool { return other == j })
+	if j.request.Done != nil {
+		j.request.Done(j.err)
+	}
+}
