@@ -69,6 +69,8 @@ const (
 	Touch Access = 1 << iota
 	// Count counts a hit or miss, and sends the keymiss event.
 	Count
+	// EvenExpired finds a key that has expired, instead of deleting it.
+	EvenExpired
 )
 
 // Read opens a key for a command that reads its value.
@@ -87,6 +89,14 @@ func (db *DB) Write(name []byte) (k Key) {
 func (db *DB) Peek(name []byte) (k Key) {
 	k.Open(db, name, Count)
 	return k
+}
+
+// DeleteDestination is for a command that would store an empty result. As in
+// Redis, a key that has expired unnoticed gets the "del" event too.
+func (db *DB) DeleteDestination(name []byte) {
+	var k Key
+	k.Open(db, name, EvenExpired)
+	k.DeleteAndNotify()
 }
 
 // Contains reports whether a key exists and has not expired. Unlike opening the

@@ -32,7 +32,7 @@ func (k *Key) Open(db *DB, name []byte, access Access) {
 	}
 	if k.entry.Exists() {
 		k.body = k.entry.Value()
-		if !k.entry.HasDeadline() || !s.Expired(k.entry.Deadline()) {
+		if !k.entry.HasDeadline() || !s.Expired(k.entry.Deadline()) || access&EvenExpired != 0 {
 			if access&Touch != 0 && s.usage.special {
 				s.usage.touchSpecially(k.body)
 			} else if access&Touch != 0 {

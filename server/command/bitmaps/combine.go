@@ -50,11 +50,11 @@ func bitOp(c *command.Call) error {
 		}
 		sources, length = append(sources, source), max(length, len(source))
 	}
-	k := c.DB.Write(c.Args[2])
 	if length == 0 {
-		k.DeleteAndNotify()
+		c.DB.DeleteDestination(c.Args[2])
 		return c.ReplyInt(0)
 	}
+	k := c.DB.Write(c.Args[2])
 	str.Build(&k, length, func(result []byte) { bitmap.Combine(result, operation, sources) })
 	k.Notify(event.String, "set")
 	return c.ReplyInt(length)
