@@ -12,6 +12,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/introspection"
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/lists"
+	"github.com/kermes-db/kermes/server/command/memory"
 	"github.com/kermes-db/kermes/server/command/messaging"
 	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/strings"
@@ -50,6 +51,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		keyspace.Databases(saver.AfterFlushAll),
 		keyspace.Family(),
 		lists.Family(),
+		memory.Family(e),
 		messaging.Family(e),
 		saving.Family(e, saver),
 		strings.Family(),

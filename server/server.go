@@ -12,6 +12,7 @@ import (
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
+	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 )
@@ -58,7 +59,11 @@ func Start(options Options) (*Server, error) {
 		log.Warningf("%s", notice)
 	}
 
+	fitContainer(cfg, log)
 	data := store.New(cfg.Databases, valueTypes()...)
+	if cfg.DisableTHP {
+		data.Arena.DisableHugePages()
+	}
 	e, err := executor.New(cfg, log, data)
 	if err != nil {
 		data.Close()
@@ -71,6 +76,18 @@ func Start(options Options) (*Server, error) {
 	}
 	go s.run()
 	return s, nil
+}
+
+// fitContainer has clients get an error where the kernel would kill the server.
+func fitContainer(cfg *config.Config, log *logging.Logger) {
+	if cfg.Named("maxmemory") {
+		return
+	}
+	if limit := memory.ContainerLimit(); limit > 0 {
+		cfg.MaxMemory = memory.SafeShare(limit)
+		log.Noticef("maxmemory is not set and this container has %d MB, so it is %d MB with the policy %s. "+
+			"Set maxmemory to choose otherwise; 0 is no limit.", limit>>20, cfg.MaxMemory>>20, cfg.MaxMemoryPolicy)
+	}
 }
 
 func openLog(cfg *config.Config, w io.Writer) (*logging.Logger, error) {

@@ -13,7 +13,7 @@ type Compaction struct {
 	store  *Store
 	slabs  *arena.Compaction
 	ready  bool
-	missed int
+	missed int64
 
 	tableAt int // two for each database, and two for the scratch one
 	cursor  table.Cursor
@@ -31,8 +31,8 @@ func (s *Store) BeginCompaction(all bool) *Compaction {
 	return &Compaction{store: s, slabs: s.Arena.BeginCompaction(all)}
 }
 
-// Missed counts the slabs that a finished walk should have emptied and did not.
-func (c *Compaction) Missed() int { return c.missed }
+// Missed is the bytes of the slabs that a finished walk should have emptied and did not.
+func (c *Compaction) Missed() int64 { return c.missed }
 
 // Finish takes all remaining steps.
 func (c *Compaction) Finish() {

@@ -18,13 +18,14 @@ const (
 	InMulti
 	Subscribed // to any channel or pattern
 	Tracking
+	NoTouch
 	ReplyOff
 	ReplySkip     // no reply to the running command
 	ReplySkipNext // no reply to the next one
 	Blocked
 	// Parked is a client whose command is still running while others are served.
 	Parked
-	// Paced is a client that waits to write until a snapshot has caught up.
+	// Paced is a client that waits to write until a snapshot, eviction or compaction has caught up.
 	Paced
 	// Closing is a client none of whose further commands run.
 	Closing
@@ -54,6 +55,11 @@ type Client struct {
 
 	Queue Queue
 
+	// Charged is the client's share of the server's used memory, in bytes.
+	Charged int
+	// NoEvict spares it from maxmemory-clients.
+	NoEvict bool
+
 	pushes *resp.Writer // those that wait for the running command's reply
 }
 
@@ -77,7 +83,7 @@ func (c *Client) SetAuthenticated(authenticated bool) {
 func (c *Client) Local() bool { return c.Conn == nil || c.Conn.IsUnix() || c.Conn.IsLoopback() }
 
 // BufferBytes is the memory of a connection's input, queued commands and unsent replies.
-func (c *Client) BufferBytes() int { return c.Conn.InputCap() + c.Queue.Size() + c.Conn.OutputLen() }
+func (c *Client) BufferBytes() int { return c.Conn.InputLen() + c.Queue.Size() + c.Conn.OutputLen() }
 
 // Push returns where to write a message that the client did not ask for. One
 // caused by its own command is sent after that command's reply.

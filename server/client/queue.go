@@ -22,6 +22,7 @@ type Queue struct {
 	args     [][]byte
 	chunk    []byte
 	size     int
+	flags    command.Flags
 }
 
 type queued struct {
@@ -35,10 +36,14 @@ func (q *Queue) Len() int { return len(q.commands) }
 // Size is the bytes that they take.
 func (q *Queue) Size() int { return q.size }
 
+// Flags has those that any of the commands has.
+func (q *Queue) Flags() command.Flags { return q.flags }
+
 // Add copies a command in.
 func (q *Queue) Add(spec *command.Spec, args [][]byte) {
 	q.commands = append(q.commands, queued{spec, len(args)})
 	q.size += commandOverhead
+	q.flags |= spec.Flags
 	for _, arg := range args {
 		if len(arg) > cap(q.chunk)-len(q.chunk) {
 			q.chunk = make([]byte, 0, max(len(arg), chunkBytes))

@@ -80,6 +80,9 @@ type Wait struct {
 	Args [][]byte
 	// EvenIfGone runs it again also when a key is deleted or changes its type.
 	EvenIfGone bool
+	// Resume, if set, is run instead of the command's handler. Such a wait is
+	// part of the command's work, so CLIENT UNBLOCK does not end it.
+	Resume func(*Call) error
 	// RetryAt, if set, is a time at which it runs again even though nothing changed.
 	RetryAt int64
 }

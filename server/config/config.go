@@ -11,6 +11,8 @@ package config
 import (
 	"maps"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"github.com/kermes-db/kermes/server/logging"
 )
@@ -61,6 +63,18 @@ type Config struct {
 	StreamIdmpMaxSize      int
 	HLLSparseMaxBytes      int
 
+	MaxMemory                 uint64 // bytes; 0 is no limit
+	MaxMemoryPolicy           string
+	MaxMemorySamples          int
+	MaxMemoryEvictionTenacity int
+	MaxMemoryClients          Share
+	LFUDecayTime              int // minutes
+	LFULogFactor              int
+	LazyUserFlush             bool
+	ActiveDefrag              bool
+	ActiveDefragCycleMax      int // percent of the time
+	DisableTHP                bool
+
 	NotifyKeyspaceEvents string // one letter per class, with "A" spelled out
 	TrackingTableMaxKeys int
 	BusyReplyThreshold   int // milliseconds
@@ -90,6 +104,19 @@ type OutputLimits struct {
 // Soft bytes or more for over SoftSeconds. A size of 0 is no limit.
 type OutputLimit struct {
 	Hard, Soft, SoftSeconds int
+}
+
+// Share is a number of bytes, or a percentage with its sign.
+type Share string
+
+// Of returns the bytes, where a percentage is of whole.
+func (s Share) Of(whole int64) int64 {
+	digits, percentage := strings.CutSuffix(string(s), "%")
+	n, _ := strconv.ParseInt(digits, 10, 64) // It was checked when it was set.
+	if percentage {
+		return whole / 100 * n
+	}
+	return n
 }
 
 // Access says which clients may do something dangerous.

@@ -233,6 +233,19 @@ func enum[T ~int](spaced string) kind[T] {
 
 func choice(spaced string) kind[int] { return enum[int](spaced) }
 
+// name is a choice whose value is the name, in lower case.
+func name(spaced string) kind[string] {
+	positions := choice(spaced)
+	return kind[string]{
+		about: positions.about,
+		parse: func(args []string) (string, error) {
+			position, err := positions.parse(args)
+			return positions.format(position), err
+		},
+		format: func(name string) string { return name },
+	}
+}
+
 func access() kind[Access] { return enum[Access]("no yes local") }
 
 // choices is any of the space-separated names. The first stands for none of the

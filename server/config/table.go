@@ -34,7 +34,7 @@ func (c *Config) sections() []section {
 		{"Security", c.securitySettings()},
 		{"Process", c.processSettings()},
 		{"Data", c.dataSettings()},
-		{"Memory", memorySettings()},
+		{"Memory", c.memorySettings()},
 		{"Persistence", c.persistenceSettings()},
 		{"Replication", replicationSettings()},
 		{"Cluster", clusterSettings()},
@@ -181,30 +181,34 @@ func (c *Config) dataSettings() []setting {
 	}
 }
 
-func memorySettings() []setting {
+func (c *Config) memorySettings() []setting {
+	const (
+		alwaysSliced = "large values are always freed in slices"
+		ownTrigger   = "compaction starts when it can free a twentieth of the memory in use, or sooner at maxmemory"
+	)
 	return []setting{
-		later("maxmemory", "0", unsignedSize()),
-		later("maxmemory-policy", "noeviction", choice("volatile-lru volatile-lfu volatile-random volatile-ttl volatile-lrm "+
-			"allkeys-lru allkeys-lfu allkeys-random allkeys-lrm noeviction")),
-		later("maxmemory-samples", "5", integer(1, 64)),
-		later("maxmemory-eviction-tenacity", "10", integer(0, 100)),
-		later("maxmemory-clients", "0", sizeOrPercent()),
-		later("lfu-decay-time", "1", integer(0, int32Max)),
-		later("lfu-log-factor", "10", integer(0, int32Max)),
-		later("lazyfree-lazy-eviction", "no", boolean()),
-		later("lazyfree-lazy-expire", "no", boolean()),
-		later("lazyfree-lazy-server-del", "no", boolean()),
-		later("lazyfree-lazy-user-del", "no", boolean()),
-		later("lazyfree-lazy-user-flush", "no", boolean()),
-		later("activedefrag", "no", boolean()),
-		later("active-defrag-cycle-min", "1", integer(1, 99)),
-		later("active-defrag-cycle-max", "25", integer(1, 99)),
-		later("active-defrag-ignore-bytes", "104857600", size(1)),
-		later("active-defrag-max-scan-fields", "1000", integer(1, int64Max)),
-		later("active-defrag-threshold-lower", "10", integer(0, 1000)),
-		later("active-defrag-threshold-upper", "100", integer(0, 1000)),
+		active("maxmemory", "0", unsignedSize().in(&c.MaxMemory)),
+		active("maxmemory-policy", "noeviction", name("volatile-lru volatile-lfu volatile-random volatile-ttl volatile-lrm "+
+			"allkeys-lru allkeys-lfu allkeys-random allkeys-lrm noeviction").in(&c.MaxMemoryPolicy)),
+		active("maxmemory-samples", "5", integer(1, 64).in(&c.MaxMemorySamples)),
+		active("maxmemory-eviction-tenacity", "10", integer(0, 100).in(&c.MaxMemoryEvictionTenacity)),
+		active("maxmemory-clients", "0", sizeOrPercent().in((*string)(&c.MaxMemoryClients))),
+		active("lfu-decay-time", "1", integer(0, int32Max).in(&c.LFUDecayTime)),
+		active("lfu-log-factor", "10", integer(0, int32Max).in(&c.LFULogFactor)),
+		moot("lazyfree-lazy-eviction", "no", boolean(), alwaysSliced),
+		moot("lazyfree-lazy-expire", "no", boolean(), alwaysSliced),
+		moot("lazyfree-lazy-server-del", "no", boolean(), alwaysSliced),
+		moot("lazyfree-lazy-user-del", "no", boolean(), alwaysSliced),
+		active("lazyfree-lazy-user-flush", "no", boolean().in(&c.LazyUserFlush)),
+		active("activedefrag", "yes", boolean().in(&c.ActiveDefrag)),
+		moot("active-defrag-cycle-min", "1", integer(1, 99), "compaction always takes the time that active-defrag-cycle-max allows"),
+		active("active-defrag-cycle-max", "25", integer(1, 99).in(&c.ActiveDefragCycleMax)),
+		moot("active-defrag-ignore-bytes", "104857600", size(1), ownTrigger),
+		moot("active-defrag-max-scan-fields", "1000", integer(1, int64Max), "values of every size are compacted in slices"),
+		moot("active-defrag-threshold-lower", "10", integer(0, 1000), ownTrigger),
+		moot("active-defrag-threshold-upper", "100", integer(0, 1000), ownTrigger),
 		later("key-memory-histograms", "no", boolean()),
-		later("disable-thp", "yes", boolean()).is(immutable),
+		active("disable-thp", "no", boolean().in(&c.DisableTHP)).is(immutable),
 		moot("jemalloc-bg-thread", "yes", boolean(), "memory does not come from jemalloc"),
 	}
 }

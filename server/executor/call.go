@@ -15,6 +15,8 @@ type frames struct {
 	stack *[depthMax]frame
 }
 
+type handler = func(*command.Call) error
+
 type frame struct {
 	call   command.Call
 	client *client.Client
@@ -37,18 +39,18 @@ func (e *Executor) Nested() bool { return e.frames.depth > 1 }
 
 // run runs a connection's command, which has passed all checks.
 func (e *Executor) run(c *client.Client, spec *command.Spec, args [][]byte) {
-	if wait := e.runOutermost(c, spec, args); wait != nil {
+	if wait := e.runOutermost(c, spec, spec.Run, args); wait != nil {
 		e.Waiting.Add(c, spec, args, wait)
 	}
 }
 
-func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, args [][]byte) *command.Wait {
+func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, run handler, args [][]byte) *command.Wait {
 	if e.clock.timed != spec || spec.Flags&(command.Fast|command.Brief) == 0 || len(args) > briefArgsMax {
 		if e.clock.switchTo(spec); e.busy == nil {
 			e.clock.publish()
 		}
 	}
-	wait, _ := e.invoke(c, spec, args, &c.Conn.Out)
+	wait, _ := e.invoke(c, spec, run, args, &c.Conn.Out)
 	return wait
 }
 
@@ -59,14 +61,14 @@ func (e *Executor) Call(c *client.Client, spec *command.Spec, args [][]byte, rep
 	caller := e.clock.timed
 	e.clock.switchTo(spec)
 	began := e.clock.now
-	_, ok = e.invoke(c, spec, args, reply)
+	_, ok = e.invoke(c, spec, spec.Run, args, reply)
 	if e.clock.switchTo(caller); caller != nil {
 		caller.Stats.Nanoseconds += int64(e.clock.now - began)
 	}
 	return ok
 }
 
-func (e *Executor) invoke(c *client.Client, spec *command.Spec, args [][]byte, reply *resp.Writer) (wait *command.Wait, ok bool) {
+func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, args [][]byte, reply *resp.Writer) (wait *command.Wait, ok bool) {
 	s, depth := e.Store, e.frames.depth
 	f := &e.frames.stack[depth]
 	call := &f.call
@@ -76,7 +78,7 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, args [][]byte, r
 	changes := s.Changes()
 
 	e.frames.depth = depth + 1
-	err := spec.Run(call)
+	err := run(call)
 	e.frames.depth = depth
 
 	e.Waiting.Ignoring = false

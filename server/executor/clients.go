@@ -87,8 +87,13 @@ func (e *Executor) admit(c *client.Client) {
 }
 
 func (h *connections) Readable(conn *transport.Conn) {
-	if conn.Owner != noOwner {
-		(*Executor)(h).enqueue(h.clients.slots[conn.Owner])
+	if conn.Owner == noOwner {
+		return
+	}
+	e, c := (*Executor)(h), h.clients.slots[conn.Owner]
+	if e.enqueue(c); e.clientMemory.watched {
+		e.measure(c)
+		e.evictClients()
 	}
 }
 
@@ -103,6 +108,8 @@ func (h *connections) Closed(conn *transport.Conn, reason error) {
 		e.Waiting.Remove(w)
 	}
 	e.forget(c)
+	e.Tracker.Forget(c)
+	e.charge(c, 0)
 	all.slots[conn.Owner], all.freeSlots = nil, append(all.freeSlots, conn.Owner)
 	delete(all.byID, c.ID)
 	e.logClosed(c, reason)
@@ -130,7 +137,8 @@ func (e *Executor) forget(c *client.Client) {
 // Reset makes a client as it was when it connected.
 func (e *Executor) Reset(c *client.Client) {
 	e.forget(c)
-	c.Flags &^= client.ReplyOff | client.ReplySkipNext
+	c.Flags &^= client.ReplyOff | client.ReplySkipNext | client.NoTouch
+	c.NoEvict = false
 	c.DB, c.Name = e.Store.DBs()[0], ""
 	c.Conn.Out.SetProtocol(2)
 	c.SetAuthenticated(e.Config.RequirePass == "")
@@ -163,6 +171,7 @@ func (e *Executor) checkSomeClients() {
 			continue
 		}
 		c.Conn.CheckOutputLimit(now)
+		e.measure(c)
 		idle := e.Store.Now() - c.LastActive
 		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Subscribed) {
 			e.Log.Verbosef("Closing idle client")

@@ -19,7 +19,7 @@ const (
 // dispatch takes a command from a connection. A nil spec means that it is unknown or has the wrong arity.
 func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte) {
 	c.LastCommand = spec
-	if c.Flags == 0 && spec != nil && spec.Flags&command.Protected == 0 && e.busy == nil {
+	if c.Flags == 0 && spec != nil && spec.Flags&command.Protected == 0 && e.busy == nil && !e.Memory.Over() {
 		e.execute(c, spec, args)
 		return
 	}
@@ -35,7 +35,9 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 	case c.Is(client.InMulti) && spec.Flags&command.Unqueued == 0:
 		e.queue(c, spec, args)
 	default:
+		noTouch := e.Store.SetNoTouch(c.Is(client.NoTouch))
 		e.run(c, spec, args)
+		e.Store.SetNoTouch(noTouch)
 	}
 	if muted && c.Is(client.ReplyOff|client.ReplySkip) && (spec == nil || spec.Flags&command.RepliesByPush == 0) {
 		out.Truncate(mark)
@@ -84,6 +86,8 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 		return command.Error("NOAUTH Authentication required.")
 	case c.Is(client.InMulti) && spec.Flags&command.NoMulti != 0:
 		return command.Error("ERR Command not allowed inside a transaction")
+	case e.outOfMemoryFor(c, spec):
+		return ErrOutOfMemory
 	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
 		return command.Error("ERR Can't execute '" + spec.FullName +
 			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")

@@ -18,6 +18,7 @@ import (
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
+	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/pubsub"
 	"github.com/kermes-db/kermes/server/tracking"
 	"github.com/kermes-db/kermes/server/transport"
@@ -28,28 +29,31 @@ import (
 
 // Executor runs a server's commands.
 type Executor struct {
-	Config   *config.Config
-	Log      *logging.Logger
-	Store    *store.Store
-	Commands *command.Table
-	Hub      *transport.Hub
-	Waiting  *blocking.Room
-	Watches  *watch.Registry
-	Broker   *pubsub.Broker
-	Tracker  *tracking.Tracker
-	Expiry   *expire.Cycle
-	Hooks    Hooks
-	Info     info.Registry
-	Stats    Stats
+	Config    *config.Config
+	Log       *logging.Logger
+	Store     *store.Store
+	Commands  *command.Table
+	Hub       *transport.Hub
+	Waiting   *blocking.Room
+	Watches   *watch.Registry
+	Broker    *pubsub.Broker
+	Tracker   *tracking.Tracker
+	Expiry    *expire.Cycle
+	Memory    *memory.Governor
+	Compactor *memory.Compactor
+	Hooks     Hooks
+	Info      info.Registry
+	Stats     Stats
 
-	clients clients
-	ready   []*client.Client // those with input to read, from readyAt on
-	readyAt int
-	window  *window
-	frames  frames
-	pacing  pacing
-	clock   clock
-	busy    error // what others are told while a command lets them be served
+	clients      clients
+	clientMemory clientMemory
+	ready        []*client.Client // those with input to read, from readyAt on
+	readyAt      int
+	window       *window
+	frames       frames
+	clock        clock
+	busy         error // what others are told while a command lets them be served
+	pacing       pacing
 
 	jobs     []Job
 	nextTick time.Duration
@@ -84,6 +88,7 @@ type Stats struct {
 	Commands            int64
 	Connections         int64
 	RejectedConnections int64
+	EvictedClients      int64
 	Turns               int64
 	ErrorReplies        int64
 	ErrorsByCode        map[string]int64
@@ -103,7 +108,11 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.Hub, s.BeforeStringChange = hub, hub.Settle
 	e.Tracker, e.frames = tracking.New(s, e), e.newFrames()
 	e.clock.start(s)
+	e.Memory = memory.NewGovernor(s, cfg)
+	e.Compactor = memory.NewCompactor(s, cfg, e.Memory)
 	e.AddJob(e.Expiry)
+	e.AddJob(e.Memory)
+	e.AddJob(e.Compactor)
 	e.AddJob(&reaper{store: s})
 	e.AddJob(&shedder{e.Tracker, cfg})
 	pages := &pageReleaser{arena: s.Arena}
@@ -132,6 +141,7 @@ func (e *Executor) Reconfigure() {
 	for c := range e.Clients {
 		e.ApplyOutputLimit(c)
 	}
+	e.configureMemory()
 	for _, hook := range e.Hooks.Reconfigure {
 		hook()
 	}
@@ -152,6 +162,7 @@ func (e *Executor) Run() {
 		}
 		e.runTimers()
 		e.runJobs(began)
+		e.reviewPacing()
 		e.sendReplies()
 	}
 }
@@ -161,7 +172,11 @@ func (e *Executor) sendReplies() {
 	for _, hook := range e.Hooks.BeforeReplies {
 		hook()
 	}
-	e.Hub.Flush()
+	if e.clientMemory.watched {
+		e.flushAndMeasure()
+	} else {
+		e.Hub.Flush()
+	}
 }
 
 // Stop makes Run return at the end of its turn. Any goroutine may call it.

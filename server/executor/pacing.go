@@ -8,13 +8,22 @@ import (
 // pacing makes clients that want to write wait, while the others go on. It
 // looks at whole windows, so it costs a command nothing while it is off.
 type pacing struct {
-	on   bool
-	held []*client.Client
+	on    bool
+	asked bool // by HoldWriters
+	held  []*client.Client
 }
 
 // HoldWriters says whether writes must wait, from the next turn on. A client
 // that waits is not read from, so what it sends meanwhile takes no memory.
-func (e *Executor) HoldWriters(hold bool) { e.pacing.on = hold }
+func (e *Executor) HoldWriters(hold bool) {
+	e.pacing.asked = hold
+	e.reviewPacing()
+}
+
+// reviewPacing also holds writers who outrun eviction or compaction.
+func (e *Executor) reviewPacing() {
+	e.pacing.on = e.pacing.asked || e.Memory.Strained() || e.Compactor.Strained()
+}
 
 func (p *pacing) releasing() bool { return len(p.held) > 0 && !p.on }
 

@@ -17,7 +17,11 @@ func (e *Executor) retry(w *blocking.Waiter) {
 	}
 	mark := c.Conn.Out.Mark()
 	c.Running = true
-	wait := e.runOutermost(c, w.Spec, w.Command.Args)
+	run := w.Spec.Run
+	if w.Command.Resume != nil {
+		run = w.Command.Resume
+	}
+	wait := e.runOutermost(c, w.Spec, run, w.Command.Args)
 	if c.Is(client.ReplyOff) {
 		c.Conn.Out.Truncate(mark)
 	}
@@ -41,7 +45,7 @@ func (e *Executor) release(w *blocking.Waiter) {
 // up. It reports whether the client was blocked.
 func (e *Executor) Unblock(c *client.Client, err error) bool {
 	w := e.Waiting.Of(c)
-	if w == nil {
+	if w == nil || w.Command.Resume != nil {
 		return false
 	}
 	w.Spec.Stats.Calls++

@@ -34,8 +34,14 @@ type topic struct {
 	subscribers []*client.Client
 }
 
-// subscriptions gives a client's place among the subscribers of each of its topics.
-type subscriptions [kindCount]map[*topic]int
+// subscriptions are one client's.
+type subscriptions struct {
+	places [kindCount]map[*topic]int // among the subscribers of each topic
+	bytes  int
+}
+
+// subscriptionOverhead estimates the bytes of a subscription, without its name.
+const subscriptionOverhead = 128
 
 // Broker is a server's subscriptions.
 type Broker struct {
@@ -69,11 +75,12 @@ func (b *Broker) Subscribe(c *client.Client, kind Kind, name []byte) {
 		b.clients[c] = own
 		c.Flags |= client.Subscribed
 	}
-	if own[kind] == nil {
-		own[kind] = map[*topic]int{}
+	if own.places[kind] == nil {
+		own.places[kind] = map[*topic]int{}
 	}
-	if _, already := own[kind][t]; !already {
-		own[kind][t], t.subscribers = len(t.subscribers), append(t.subscribers, c)
+	if _, already := own.places[kind][t]; !already {
+		own.places[kind][t], t.subscribers = len(t.subscribers), append(t.subscribers, c)
+		own.bytes += subscriptionOverhead + len(name)
 	}
 }
 
@@ -83,20 +90,21 @@ func (b *Broker) Unsubscribe(c *client.Client, kind Kind, name []byte) {
 	if own == nil {
 		return
 	}
-	place, subscribed := own[kind][t]
+	place, subscribed := own.places[kind][t]
 	if !subscribed {
 		return
 	}
 	last := len(t.subscribers) - 1
 	moved := t.subscribers[last]
-	t.subscribers[place], b.clients[moved][kind][t] = moved, place
-	delete(own[kind], t)
+	t.subscribers[place], b.clients[moved].places[kind][t] = moved, place
+	delete(own.places[kind], t)
+	own.bytes -= subscriptionOverhead + len(name)
 	if t.subscribers = slices.Delete(t.subscribers, last, last+1); last == 0 {
 		if delete(b.topics[kind], string(name)); kind == Pattern {
 			b.patterns.Remove(glob.LiteralPrefix(name), t)
 		}
 	}
-	if len(own[Channel])+len(own[Pattern])+len(own[Shard]) == 0 {
+	if len(own.places[Channel])+len(own.places[Pattern])+len(own.places[Shard]) == 0 {
 		delete(b.clients, c)
 		c.Flags &^= client.Subscribed
 	}
@@ -114,7 +122,7 @@ func (b *Broker) UnsubscribeAll(c *client.Client) {
 // NamesOf lists what a client subscribes to, in order.
 func (b *Broker) NamesOf(c *client.Client, kind Kind) (names [][]byte) {
 	if own := b.clients[c]; own != nil {
-		for t := range maps.Keys(own[kind]) {
+		for t := range maps.Keys(own.places[kind]) {
 			names = append(names, t.name)
 		}
 	}
@@ -125,10 +133,13 @@ func (b *Broker) NamesOf(c *client.Client, kind Kind) (names [][]byte) {
 // CountOf counts a client's subscriptions of a kind.
 func (b *Broker) CountOf(c *client.Client, kind Kind) int {
 	if own := b.clients[c]; own != nil {
-		return len(own[kind])
+		return len(own.places[kind])
 	}
 	return 0
 }
+
+// MemoryOf estimates the bytes of the subscriptions of a client that has some.
+func (b *Broker) MemoryOf(c *client.Client) int { return b.clients[c].bytes }
 
 // Names lists the channels or patterns of a kind that have subscribers.
 func (b *Broker) Names(kind Kind) (names [][]byte) {

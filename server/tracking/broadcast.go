@@ -16,6 +16,9 @@ type broadcast struct {
 	changed map[string]*client.Client
 }
 
+// prefixOverhead estimates the bytes of listening to a prefix, without its text.
+const prefixOverhead = 256
+
 func (t *Tracker) listen(state *State, prefix string) {
 	b := t.broadcasts[prefix]
 	if b == nil {
@@ -25,6 +28,7 @@ func (t *Tracker) listen(state *State, prefix string) {
 	}
 	if _, already := b.listeners[state]; !already {
 		b.listeners[state], state.Prefixes = struct{}{}, append(state.Prefixes, prefix)
+		state.bytes += prefixOverhead + len(prefix)
 	}
 }
 

@@ -32,6 +32,7 @@ type State struct {
 	Prefixes []string
 
 	client *client.Client
+	bytes  int // of the prefixes
 }
 
 // Clients is what a Tracker needs of the executor.
@@ -46,6 +47,8 @@ type Tracker struct {
 	store   *store.Store
 	clients Clients
 	states  map[int64]*State // by client ID
+	// users are the connected clients that track or did: one that starts again still hears of what it read.
+	users map[int64]struct{}
 
 	// readers has IDs rather than clients, so that one that leaves need not be searched for.
 	readers     map[string]*readers
@@ -68,7 +71,8 @@ type readers struct {
 func New(s *store.Store, clients Clients) *Tracker {
 	return &Tracker{
 		store: s, clients: clients,
-		states: map[int64]*State{}, readers: map[string]*readers{}, broadcasts: map[string]*broadcast{},
+		states: map[int64]*State{}, users: map[int64]struct{}{},
+		readers: map[string]*readers{}, broadcasts: map[string]*broadcast{},
 	}
 }
 
@@ -83,6 +87,9 @@ func (t *Tracker) Counts() Counts {
 // StateOf returns nil for a client that does not track.
 func (t *Tracker) StateOf(c *client.Client) *State { return t.states[c.ID] }
 
+// MemoryOf estimates the bytes of the prefixes of a client that tracks.
+func (t *Tracker) MemoryOf(c *client.Client) int { return t.states[c.ID].bytes }
+
 // RedirectOf is the ID that a client redirects to: 0 for none, and -1 if it does not track.
 func (t *Tracker) RedirectOf(c *client.Client) int64 {
 	if state := t.states[c.ID]; state != nil {
@@ -96,7 +103,7 @@ func (t *Tracker) Enable(c *client.Client, options Options, added [][]byte) {
 	state := t.states[c.ID]
 	if state == nil {
 		state = &State{client: c}
-		t.states[c.ID] = state
+		t.states[c.ID], t.users[c.ID] = state, struct{}{}
 	}
 	state.Options, state.BrokenRedirect = options, false
 	if options.Broadcast && len(added) == 0 {
@@ -120,7 +127,12 @@ func (t *Tracker) Disable(c *client.Client) {
 		t.stopListening(state, prefix)
 	}
 	c.Flags &^= client.Tracking
-	if delete(t.states, c.ID); len(t.states) == 0 {
+	delete(t.states, c.ID)
+}
+
+// Forget follows Disable when a client has gone.
+func (t *Tracker) Forget(c *client.Client) {
+	if delete(t.users, c.ID); len(t.users) == 0 {
 		t.forgetReaders()
 		t.store.StopObserving(t)
 	}

@@ -163,6 +163,9 @@ func (c *Conn) Close() { c.fail(nil) }
 // Closing reports whether the connection has stopped taking commands.
 func (c *Conn) Closing() bool { return c.state != stateOpen }
 
+// Failed reports whether the connection is closed, or will be with its output unsent.
+func (c *Conn) Failed() bool { return c.state >= stateFailed }
+
 // Leaving is Closing, or that the client has hung up with commands still to run.
 func (c *Conn) Leaving() bool { return c.eof || c.Closing() }
 

@@ -155,6 +155,9 @@ func (h *Hub) Flush() {
 	h.ended = emptied(h.ended)
 }
 
+// AppendMarked appends the connections that the next Flush will send to.
+func (h *Hub) AppendMarked(conns []*Conn) []*Conn { return append(conns, h.marked...) }
+
 // Nested runs f, which may take turns of its own, in the middle of a turn. The
 // outer turn's arguments stay valid. So do its marks, and its connections stay
 // open, unless f takes later commands from them.

@@ -18,16 +18,23 @@ type watched struct {
 // versions is what each key's version was when one client began to watch it.
 type versions map[*watched]uint64
 
+// keyOverhead estimates the bytes of one client's watch of one key, without its name.
+const keyOverhead = 96
+
 // Registry is all watched keys of a server.
 type Registry struct {
 	store   *store.Store
 	keys    []map[string]*watched // by database
 	clients map[*client.Client]versions
+	bytes   map[*client.Client]int
 }
 
 // NewRegistry returns an empty Registry.
 func NewRegistry(s *store.Store) *Registry {
-	return &Registry{store: s, keys: make([]map[string]*watched, len(s.DBs())), clients: map[*client.Client]versions{}}
+	return &Registry{
+		store: s, keys: make([]map[string]*watched, len(s.DBs())),
+		clients: map[*client.Client]versions{}, bytes: map[*client.Client]int{},
+	}
 }
 
 // Watch adds a key of the client's database.
@@ -50,6 +57,7 @@ func (r *Registry) Watch(c *client.Client, name []byte) {
 	if _, already := r.clients[c][key]; !already {
 		r.clients[c][key] = key.version
 		key.watchers++
+		r.bytes[c] += keyOverhead + len(name)
 	}
 }
 
@@ -63,6 +71,7 @@ func (r *Registry) Unwatch(c *client.Client) {
 			delete(r.keys[key.db.ID()], key.name)
 		}
 	}
+	delete(r.bytes, c)
 	if delete(r.clients, c); len(r.clients) == 0 {
 		r.store.StopObserving(r)
 	}
@@ -92,6 +101,9 @@ func (r *Registry) Check(c *client.Client) (spoiled bool) {
 
 // KeysOf counts the keys that a client watches.
 func (r *Registry) KeysOf(c *client.Client) int { return len(r.clients[c]) }
+
+// MemoryOf estimates the bytes of a client's watches.
+func (r *Registry) MemoryOf(c *client.Client) int { return r.bytes[c] }
 
 // Counts returns how many clients watch how many keys.
 func (r *Registry) Counts() (clients, keys int) {

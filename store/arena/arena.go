@@ -59,8 +59,15 @@ func New() *Arena {
 	return a
 }
 
-// DisableHugePages is called before the first Alloc.
-func (a *Arena) DisableHugePages() { a.noHugePages = true }
+// DisableHugePages keeps the system from backing the arena with huge pages.
+func (a *Arena) DisableHugePages() {
+	for index, r := range a.regions {
+		if r != nil {
+			a.setDense(index, false)
+		}
+	}
+	a.noHugePages = true
+}
 
 // Close unmaps everything. Every Ref and slice of the arena becomes invalid.
 func (a *Arena) Close() {

@@ -80,6 +80,18 @@ func newClass(index int) class {
 	return class{size: uint32(size), capacity: uint32(pages * pageSize / size), pages: uint32(pages), index: uint8(index)}
 }
 
+// ClassUse is how one size class is used.
+type ClassUse struct{ BlockSize, Slabs, Blocks, Capacity int }
+
+// Classes yields the size classes that have slabs.
+func (a *Arena) Classes(yield func(ClassUse) bool) {
+	for i := range a.classes {
+		if c := &a.classes[i]; c.slabs > 0 && !yield(ClassUse{int(c.size), c.slabs, c.live, c.slabs * int(c.capacity)}) {
+			return
+		}
+	}
+}
+
 func (a *Arena) addSlab(c *class) {
 	slab := a.allocPages(int(c.pages))
 	slab.isSlab, slab.class, slab.free = true, c.index, noBlock

@@ -103,12 +103,12 @@ func (a *Arena) eachSlab(index int, visit func(*page, *class)) {
 	}
 }
 
-// End opens the draining slabs that still hold something, and counts them.
-func (c *Compaction) End() (missed int) {
+// End opens the draining slabs that still hold something, and returns their size.
+func (c *Compaction) End() (missed int64) {
 	for _, number := range c.draining {
 		if slab := c.arena.page(number); slab.draining {
 			slab.draining = false
-			missed++
+			missed += int64(slab.pages) * pageSize
 			if class := &c.arena.classes[slab.class]; slab.live < class.capacity {
 				c.arena.link(class, slab)
 			}

@@ -18,6 +18,7 @@ type session struct {
 	admin      *link
 	links      [connectionsMax]*link
 	blocked    int
+	tracked    bool           // whether a connection has asked for tracking
 	settings   map[string]int // The thresholds in force.
 	slack      time.Duration  // The longest step so far, which bounds how far apart clocks were read.
 	stepStart  time.Time
@@ -115,6 +116,7 @@ func (s *session) step(st step) error {
 		s.noteSetting(st.args[2], st.args[3])
 	}
 	c := s.table.find(st.args)
+	s.tracked = s.tracked || c.name == "client|tracking"
 	if uncertain, err := s.isUncertain(l, c, st.args); uncertain || err != nil {
 		return err
 	}
@@ -233,7 +235,8 @@ func (s *session) compare(l *link, c *command, st step, replies both[[]harness.R
 		return err
 	}
 	for i, key := range probed {
-		if want, got := want[last+1+i], got[last+1+i]; !want.Equal(got) {
+		// Redis also wants one node before it turns a short list back; see docs/compatibility.md.
+		if want, got := want[last+1+i], got[last+1+i]; !want.Equal(got) && (want.Text != "quicklist" || got.Text != "listpack") {
 			probe := step{args: []string{"OBJECT", "ENCODING", key}}
 			s.noteCommand(l, ">", probe.args)
 			s.noteReplies(l, []harness.Reply{want})

@@ -15,7 +15,10 @@ import (
 func (s *session) isUncertain(l *link, c *command, args []string) (bool, error) {
 	switch v := varianceOf(c, args); {
 	case c.name == "swapdb":
-		return l.inMulti || s.blocked > 0, nil // Waiters wake in the order of a hash table.
+		// Waiters wake in the order of a hash table, and only Kermes tells tracking clients.
+		return l.inMulti || s.blocked > 0 || s.tracked, nil
+	case c.name == "lset" && len(args) > 2:
+		return len(args[2]) > len("-2147483648"), nil // Redis cuts the index to 32 bits.
 	case v == addOrder:
 		// Integers that come first would outgrow the intset, where a listpack could have held them all.
 		return s.settings["set-max-intset-entries"] < s.settings["set-max-listpack-entries"], nil

@@ -23,20 +23,16 @@ type reporter struct {
 	started              time.Time
 	runID, replicationID string
 
-	peakBytes int64
-	peakTime  time.Time
-
 	networkAtReset transport.Stats
 	rates          rates
 }
 
 func startReporting(e *executor.Executor) {
 	r := &reporter{Executor: e, started: time.Now(), runID: randomID(), replicationID: randomID()}
-	e.Hooks.Tick = append(e.Hooks.Tick, r.notePeak, r.sampleRates)
+	e.Hooks.Tick = append(e.Hooks.Tick, r.sampleRates)
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, r.resetStats)
 	e.Info.Add(info.Server, r.server)
 	e.Info.Add(info.Clients, r.clients)
-	e.Info.Add(info.Memory, r.memory)
 	e.Info.Add(info.Persistence, r.persistence)
 	e.Info.Add(info.Stats, r.stats)
 	e.Info.Add(info.Replication, r.replication)
@@ -101,59 +97,6 @@ func (r *reporter) clients(w *info.Writer) {
 	w.Count("total_watched_keys", watchedKeys)
 	w.Count("total_blocking_keys", blocked.Keys)
 	w.Count("total_blocking_keys_on_nokey", blocked.KeysEvenIfGone)
-}
-
-func (r *reporter) notePeak() {
-	if used := r.Store.Arena.Used(); used > r.peakBytes || r.peakTime.IsZero() {
-		r.peakBytes, r.peakTime = used, time.Now()
-	}
-}
-
-func (r *reporter) memory(w *info.Writer) {
-	r.notePeak()
-	used, active := r.Store.Arena.Used(), r.Store.Arena.Active()
-	var tables, buffers int64
-	for _, db := range r.Store.DBs() {
-		tables += int64(db.Overhead())
-	}
-	for c := range r.Clients {
-		buffers += int64(c.BufferBytes())
-	}
-
-	w.Size("used_memory", used)
-	if resident, known := residentBytes(); known {
-		w.Size("used_memory_rss", resident)
-		w.Textf("mem_fragmentation_ratio", "%.2f", ratio(resident, used))
-		w.Int("mem_fragmentation_bytes", resident-used)
-	}
-	w.Size("used_memory_peak", r.peakBytes)
-	w.Int("used_memory_peak_time", r.peakTime.Unix())
-	w.Textf("used_memory_peak_perc", "%.2f%%", 100*ratio(used, r.peakBytes))
-	w.Int("used_memory_overhead", tables)
-	w.Int("used_memory_dataset", used-tables)
-	w.Textf("used_memory_dataset_perc", "%.2f%%", 100*ratio(used-tables, used))
-	w.Int("allocator_allocated", used)
-	w.Int("allocator_active", active)
-	w.Textf("allocator_frag_ratio", "%.2f", ratio(active, used))
-	w.Int("allocator_frag_bytes", active-used)
-	if total, known := systemBytes(); known {
-		w.Size("total_system_memory", total)
-	}
-	// What is in force, whatever the settings of these names hold.
-	w.Size("maxmemory", 0)
-	w.Text("maxmemory_policy", "noeviction")
-	w.Int("mem_clients_normal", buffers)
-	w.Text("mem_allocator", "kermes-arena")
-	w.Count("lazyfree_pending_objects", r.Store.GarbageCount())
-	w.Int("lazyfreed_objects", r.Store.Stats.FreedLazily)
-}
-
-// ratio is 0 when there is nothing to divide by.
-func ratio(part, whole int64) float64 {
-	if whole == 0 {
-		return 0
-	}
-	return float64(part) / float64(whole)
 }
 
 // persistence describes a server that never loads or saves. Clients poll these fields.

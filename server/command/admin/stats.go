@@ -72,7 +72,6 @@ func (r *reporter) stats(w *info.Writer) {
 	w.Textf("expired_stale_perc", "%.2f", r.Expiry.Stats.StalePercent)
 	w.Int("expired_time_cap_reached_count", r.Expiry.Stats.CapReached)
 	w.Int("expire_cycle_cpu_milliseconds", r.Expiry.Stats.Time.Milliseconds())
-	w.Int("evicted_keys", 0) // Nothing evicts.
 	w.Int("keyspace_hits", data.Hits)
 	w.Int("keyspace_misses", data.Misses)
 	w.Count("pubsub_channels", r.Broker.TopicCount(pubsub.Channel))
@@ -95,7 +94,7 @@ func (r *reporter) commandStats(w *info.Writer) {
 	for spec := range r.Commands.WithSubcommands {
 		if s := spec.Stats; s.Calls+s.Rejected+s.Failed > 0 {
 			w.Textf("cmdstat_"+spec.FullName, "calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
-				s.Calls, s.Nanoseconds/1000, ratio(s.Nanoseconds, s.Calls)/1000, s.Rejected, s.Failed)
+				s.Calls, s.Nanoseconds/1000, float64(s.Nanoseconds)/float64(max(s.Calls, 1))/1000, s.Rejected, s.Failed)
 		}
 	}
 }

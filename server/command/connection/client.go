@@ -32,6 +32,12 @@ func (h *handlers) clientSubcommands() []*command.Spec {
 		Name: "reply", Since: "3.2.0", Summary: "Turn replies on or off, or skip the next one.", Syntax: "<ON|OFF|SKIP>",
 		Arity: 3, Flags: own, Run: h.reply,
 	}, {
+		Name: "no-evict", Since: "7.0.0", Summary: "Spare this connection from maxmemory-clients, or not.", Syntax: "<ON|OFF>",
+		Arity: 3, Flags: others, Run: h.toggle(func(c *client.Client, on bool) { c.NoEvict = on }),
+	}, {
+		Name: "no-touch", Since: "7.2.0", Summary: "Keep this connection's commands from counting as uses of their keys, or not.",
+		Syntax: "<ON|OFF>", Arity: 3, Flags: own, Run: h.toggle(func(c *client.Client, on bool) { c.Set(client.NoTouch, on) }),
+	}, {
 		Name: "info", Since: "6.2.0", Summary: "Describe this connection.",
 		Arity: 2, Flags: own, Tips: random, Run: h.describeSelf,
 	}, {
@@ -96,6 +102,17 @@ func (h *handlers) setInfo(c *command.Call) error {
 	}
 	*field = string(value)
 	return c.ReplyOK()
+}
+
+func (h *handlers) toggle(set func(*client.Client, bool)) func(*command.Call) error {
+	return func(c *command.Call) error {
+		on := command.Is(c.Args[2], "on")
+		if !on && !command.Is(c.Args[2], "off") {
+			return command.ErrSyntax
+		}
+		set(h.Connection(), on)
+		return c.ReplyOK()
+	}
 }
 
 func (h *handlers) reply(c *command.Call) error {

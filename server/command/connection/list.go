@@ -116,7 +116,7 @@ func (h *handlers) appendLine(dst []byte, c *client.Client) []byte {
 		secondsSince(c.Created, now), secondsSince(c.LastActive, now), h.flagLetters(c), c.DB.ID(),
 		h.Broker.CountOf(c, pubsub.Channel), h.Broker.CountOf(c, pubsub.Pattern), h.Broker.CountOf(c, pubsub.Shard),
 		queued, h.Watches.KeysOf(c),
-		conn.InputLen(), max(conn.InputCap()-conn.InputLen(), 0), h.heldArgBytes(c), c.Queue.Size(), conn.OutputLen(), c.BufferBytes(),
+		conn.InputLen(), max(conn.InputCap()-conn.InputLen(), 0), h.heldArgBytes(c), c.Queue.Size(), conn.OutputLen(), h.MemoryOf(c),
 		last, defaultUser, h.Tracker.RedirectOf(c), conn.Out.Protocol(), c.LibName, c.LibVersion,
 		conn.BytesIn(), conn.BytesOut(), c.CommandCount)
 }
@@ -150,6 +150,8 @@ func (h *handlers) flagLetters(c *client.Client) string {
 	add(h.Watches.Spoiled(c), "d")
 	add(c.Is(client.Closing), "c")
 	add(c.Conn.IsUnix(), "U")
+	add(c.NoEvict, "e")
+	add(c.Is(client.NoTouch), "T")
 	return cmp.Or(letters, "N")
 }
 

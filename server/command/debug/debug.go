@@ -27,6 +27,7 @@ type handlers struct{ *executor.Executor }
 func Family(e *executor.Executor) command.Family {
 	h := handlers{e}
 	e.Hooks.Debug = append(e.Hooks.Debug, []*command.Spec{
+		{Name: "compact", Summary: "Move every block of memory, as compaction might.", Arity: 2, Run: h.compact},
 		{Name: "digest", Summary: "Reply with a checksum of all data.", Arity: 2, Run: h.digest},
 		{Name: "digest-value", Summary: "Reply with a checksum of each key's value.", Syntax: "[key...]", Arity: -2, Run: h.digestValue},
 		{Name: "error", Summary: "Reply with this error.", Syntax: "message", Arity: 3, Run: replyError},
@@ -85,6 +86,11 @@ func (h handlers) sleep(c *command.Call) error {
 		}
 		time.Sleep(time.Duration(min(left, nap.Seconds()) * float64(time.Second)))
 	}
+	return c.ReplyOK()
+}
+
+func (h handlers) compact(c *command.Call) error {
+	h.Compactor.MoveEverything()
 	return c.ReplyOK()
 }
 

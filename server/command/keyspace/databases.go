@@ -35,18 +35,33 @@ func Databases(flushedAll func()) command.Family {
 }
 
 func flush(c *command.Call, dbs ...*store.DB) error {
-	sync := len(c.Args) == 2 && command.Is(c.Args[1], "sync")
-	if len(c.Args) > 2 || len(c.Args) == 2 && !sync && !command.Is(c.Args[1], "async") {
-		return command.ErrSyntax
+	wait := !c.Config.LazyUserFlush
+	if len(c.Args) > 1 {
+		if wait = command.Is(c.Args[1], "sync"); len(c.Args) > 2 || !wait && !command.Is(c.Args[1], "async") {
+			return command.ErrSyntax
+		}
 	}
 	s := c.DB.Store()
-	if s.Flush(dbs...); sync {
-		s.ReapAll()
-	}
+	s.Flush(dbs...)
 	// Also when nothing was here: a replica may have keys that have expired.
 	c.Rewritten = true
 	s.Effects.Repeat(c.DB.ID(), c.Args)
+	if wait && c.MayBlock {
+		return awaitFreeing(c, s.Stats.FreedLazily+int64(s.GarbageCount()))
+	}
 	return c.ReplyOK()
+}
+
+// awaitFreeing holds up only the caller until the flushed keys' memory is free.
+func awaitFreeing(c *command.Call, freedGoal int64) error {
+	const stepsAtOnce = 4 // enough for some thousand keys, which then need no wait
+	s := c.DB.Store()
+	for range stepsAtOnce {
+		if !s.Reap() || s.Stats.FreedLazily > freedGoal {
+			return c.ReplyOK()
+		}
+	}
+	return c.Block(command.Wait{RetryAt: c.Now(), Resume: func(c *command.Call) error { return awaitFreeing(c, freedGoal) }})
 }
 
 func swapDB(c *command.Call) error {

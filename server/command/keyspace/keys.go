@@ -36,10 +36,11 @@ func keySpecs() []*command.Spec {
 		Arity: -2, Flags: fastWrite, Tips: sums, Keys: removes, Run: del,
 	}, {
 		Name: "exists", Since: "1.0.0", Summary: "Count how many of the keys exist.", Syntax: "key...",
-		Arity: -2, Flags: fastRead, Tips: sums, Keys: command.KeysFrom(1, command.RO), Run: countExisting(store.Count),
+		Arity: -2, Flags: fastRead, Tips: sums, Keys: command.KeysFrom(1, command.RO),
+		Run: func(c *command.Call) error { return countExisting(c, store.Count) },
 	}, {
 		Name: "touch", Since: "3.2.1", Summary: "Mark keys as just used, and count those that exist.", Syntax: "key...",
-		Arity: -2, Flags: fastRead, Tips: sums, Keys: command.KeysFrom(1, command.RO), Run: countExisting(store.Count | store.Touch),
+		Arity: -2, Flags: fastRead, Tips: sums, Keys: command.KeysFrom(1, command.RO), Run: touch,
 	}, {
 		Name: "type", Since: "1.0.0", Summary: "Name the type of a key's value.", Syntax: "key",
 		Arity: 2, Flags: fastRead, Keys: command.KeyAt(1, command.RO), Run: typeOf,
@@ -72,18 +73,23 @@ func del(c *command.Call) error {
 	return c.ReplyInt(deleted)
 }
 
-func countExisting(access store.Access) func(*command.Call) error {
-	return func(c *command.Call) error {
-		var k store.Key
-		names, found := c.Args[1:], 0
-		for i, name := range names {
-			c.DB.LookAhead(names, i, 1)
-			if k.Open(c.DB, name, access); k.Exists() {
-				found++
-			}
+func countExisting(c *command.Call, access store.Access) error {
+	var k store.Key
+	names, found := c.Args[1:], 0
+	for i, name := range names {
+		c.DB.LookAhead(names, i, 1)
+		if k.Open(c.DB, name, access); k.Exists() {
+			found++
 		}
-		return c.ReplyInt(found)
 	}
+	return c.ReplyInt(found)
+}
+
+// touch works under CLIENT NO-TOUCH too.
+func touch(c *command.Call) error {
+	s := c.DB.Store()
+	defer s.SetNoTouch(s.SetNoTouch(false))
+	return countExisting(c, store.Count|store.Touch)
 }
 
 func typeOf(c *command.Call) error {

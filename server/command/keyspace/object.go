@@ -40,11 +40,20 @@ func objectEncoding(c *command.Call, k store.Key) error {
 	return nil
 }
 
-func objectFreq(*command.Call, store.Key) error {
-	return command.Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked. " +
-		"Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.")
+const switchingNote = " Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
+
+func objectFreq(c *command.Call, k store.Key) error {
+	if k.Store().Usage() != store.Frequency {
+		return command.Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked." + switchingNote)
+	}
+	return c.ReplyInt(k.Frequency())
 }
 
-func objectIdleTime(c *command.Call, k store.Key) error { return c.ReplyInt(int(k.IdleSeconds())) }
+func objectIdleTime(c *command.Call, k store.Key) error {
+	if k.Store().Usage() == store.Frequency {
+		return command.Error("ERR An LFU maxmemory policy is selected, idle time not tracked." + switchingNote)
+	}
+	return c.ReplyInt(int(k.IdleSeconds()))
+}
 
 func objectRefCount(c *command.Call, _ store.Key) error { return c.ReplyInt(1) }

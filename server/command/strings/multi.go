@@ -6,6 +6,7 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/event"
+	"github.com/kermes-db/kermes/store/str"
 )
 
 func multiSpecs() []*command.Spec {
@@ -92,9 +93,10 @@ func storePairs(c *command.Call, pairs [][]byte, o *options, deadline int64) (st
 		if k.Open(c.DB, pairs[i], store.Touch); o.keepTTL {
 			deadline = k.Deadline()
 		}
-		if storeValue(&k, pairs[i+1], deadline); o.form != 0 {
+		if str.Set(&k, pairs[i+1], deadline); o.form != 0 {
 			k.Notify(event.Generic, "expire")
 		}
+		k.Notify(event.String, "set")
 	}
 	return true
 }

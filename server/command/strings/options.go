@@ -93,7 +93,7 @@ func (o *options) parse(args [][]byte, allow allowed) error {
 	var buffer command.Keyword
 	for i := 0; i < len(args); i++ {
 		word, hasValue := buffer.Of(args[i]), i+1 < len(args)
-		ok := true
+		var ok bool
 		switch form := command.TimeFormOf(word); {
 		case form != 0:
 			if ok = hasValue && (o.form == 0 || o.form == form) && !o.keepTTL && !o.persist; ok {

@@ -1,0 +1,123 @@
+package executor
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/transport"
+)
+
+// ErrOutOfMemory refuses a command that could add data.
+const ErrOutOfMemory command.Error = "OOM command not allowed when used memory > 'maxmemory'."
+
+// outOfMemoryFor evicts if it must, and reports whether that was too little for a command.
+func (e *Executor) outOfMemoryFor(c *client.Client, spec *command.Spec) bool {
+	// Keys must not vanish under a command that is still running.
+	if !e.Memory.Over() || e.busy != nil || e.Memory.MakeRoom() {
+		return false
+	}
+	flags := spec.Flags
+	if c.Is(client.InMulti) && spec.FullName == "exec" {
+		flags = c.Queue.Flags()
+	}
+	return flags&command.DenyOOM != 0
+}
+
+// clientMemory is the sum over the clients. While a limit is set it is brought
+// up to date whenever a client is read from or written to; otherwise only by
+// the clients' regular check.
+type clientMemory struct {
+	total   int64
+	limit   int64 // maxmemory-clients, or 0
+	watched bool
+	sending []*transport.Conn
+}
+
+// clientLimitMin keeps a tiny maxmemory-clients from locking everyone out.
+const clientLimitMin = 128 << 10
+
+func (e *Executor) configureMemory() {
+	e.Memory.Reconfigure()
+	m := &e.clientMemory
+	if m.limit = e.Config.MaxMemoryClients.Of(e.Memory.Limit()); m.limit > 0 {
+		m.limit = max(m.limit, clientLimitMin)
+	}
+	m.watched = m.limit > 0 || e.Memory.Limit() > 0
+	e.MeasureClients()
+	e.evictClients()
+}
+
+// MemoryOf estimates all that the server holds for a client.
+func (e *Executor) MemoryOf(c *client.Client) int {
+	size := c.BufferBytes() + len(c.Name) + len(c.LibName) + len(c.LibVersion) + e.Watches.MemoryOf(c)
+	if c.Is(client.Subscribed) {
+		size += e.Broker.MemoryOf(c)
+	}
+	if c.Is(client.Tracking) {
+		size += e.Tracker.MemoryOf(c)
+	}
+	return size
+}
+
+// MeasureClients brings every client's share of used memory up to date, and returns their sum.
+func (e *Executor) MeasureClients() int64 {
+	for c := range e.Clients {
+		e.measure(c)
+	}
+	return e.clientMemory.total
+}
+
+func (e *Executor) measure(c *client.Client) {
+	if c.Conn.Failed() {
+		e.charge(c, 0)
+	} else {
+		e.charge(c, e.MemoryOf(c))
+	}
+}
+
+func (e *Executor) charge(c *client.Client, size int) {
+	if growth := int64(size - c.Charged); growth != 0 {
+		c.Charged = size
+		e.clientMemory.total += growth
+		e.Memory.Charge(growth)
+	}
+}
+
+// flushAndMeasure is Hub.Flush for when memory is limited.
+func (e *Executor) flushAndMeasure() {
+	m := &e.clientMemory
+	m.sending = e.Hub.AppendMarked(m.sending)
+	e.Hub.Flush()
+	for _, conn := range m.sending {
+		if conn.Owner != noOwner && !conn.Failed() {
+			e.measure(e.clients.slots[conn.Owner])
+		}
+	}
+	m.sending = slices.Delete(m.sending, 0, len(m.sending))
+	e.evictClients()
+}
+
+// evictClients closes the largest clients until the rest are within maxmemory-clients.
+func (e *Executor) evictClients() {
+	m := &e.clientMemory
+	if m.limit == 0 || m.total <= m.limit || e.MeasureClients() <= m.limit {
+		return
+	}
+	evictable, size := []*client.Client{}, int64(0)
+	for c := range e.Clients {
+		if !c.NoEvict {
+			evictable, size = append(evictable, c), size+int64(c.Charged)
+		}
+	}
+	slices.SortFunc(evictable, func(a, b *client.Client) int { return cmp.Compare(b.Charged, a.Charged) })
+	for ; size > m.limit; evictable = evictable[1:] {
+		c := evictable[0]
+		e.Log.Noticef("Evicting client: id=%d addr=%s name=%s tot-mem=%d", c.ID, c.Conn.RemoteAddr(), c.Name, c.Charged)
+		e.Stats.EvictedClients++
+		size -= int64(c.Charged)
+		c.Close()
+		e.measure(c)
+	}
+}

@@ -1,0 +1,119 @@
+package memory
+
+import (
+	"time"
+
+	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/store"
+)
+
+// When compaction runs. A walk costs time in proportion to all the data, so it
+// waits until it can win a share of that. Shares are one part in so many.
+const (
+	reclaimableMin = 1 << 20 // bytes
+	usualShare     = 20
+	// Once the slabs exceed maxmemory by urgentShare, a smaller gain will do and
+	// there is no bound on the time; at strainedShare writers wait.
+	urgentShare     = 50
+	urgentGainShare = 100
+	strainedShare   = 16
+	// restTicks follow a walk that won little, as when a snapshot holds the blocks.
+	restTicks = 10
+)
+
+// Compactor is the job that empties sparse slabs.
+type Compactor struct {
+	// Time is how long it has worked.
+	Time time.Duration
+
+	store    *store.Store
+	config   *config.Config
+	governor *Governor
+
+	walk       *store.Compaction
+	hopedFor   int64 // bytes
+	timeLeft   time.Duration
+	resting    int
+	lookedAt   int64 // the slabs' size when a walk was last considered
+	wantedOnce bool
+}
+
+// NewCompactor returns a Compactor that starts at its first Tick.
+func NewCompactor(s *store.Store, cfg *config.Config, g *Governor) *Compactor {
+	return &Compactor{store: s, config: cfg, governor: g}
+}
+
+// Running reports whether a walk is under way.
+func (c *Compactor) Running() bool { return c.walk != nil }
+
+// Request asks for a walk however little it wins, even with activedefrag off.
+func (c *Compactor) Request() { c.wantedOnce = true }
+
+// Tick grants the time for a period.
+func (c *Compactor) Tick(period time.Duration) {
+	c.timeLeft = period * time.Duration(c.config.ActiveDefragCycleMax) / 100
+	c.resting = max(c.resting-1, 0)
+	c.consider()
+}
+
+func (c *Compactor) exceedsLimitBy(share int64) bool {
+	limit := c.governor.ceiling
+	return c.governor.limit > 0 && c.store.Arena.Active()-limit > limit/share
+}
+
+func (c *Compactor) consider() {
+	a := c.store.Arena
+	if c.lookedAt = a.Active(); c.walk != nil {
+		return
+	}
+	share := int64(usualShare)
+	if c.exceedsLimitBy(urgentShare) {
+		share = urgentGainShare
+	}
+	c.hopedFor = a.Reclaimable()
+	// Garbage is about to change which slabs are sparse.
+	worthwhile := c.hopedFor >= max(reclaimableMin, a.Used()/share) && c.resting == 0 && !c.store.HasGarbage()
+	if c.wantedOnce || worthwhile && c.config.ActiveDefrag {
+		c.walk, c.wantedOnce = c.store.BeginCompaction(false), false
+	}
+}
+
+// Strained reports whether writers must wait for the walk, to keep the process near maxmemory.
+func (c *Compactor) Strained() bool { return c.walk != nil && c.exceedsLimitBy(strainedShare) }
+
+// Pending implements executor.Job.
+func (c *Compactor) Pending() bool {
+	urgent := c.exceedsLimitBy(urgentShare)
+	if urgent && c.store.Arena.Active() > c.lookedAt {
+		c.consider()
+	}
+	return c.walk != nil && (c.timeLeft > 0 || urgent)
+}
+
+// Run implements executor.Job.
+func (c *Compactor) Run(more func() bool) {
+	began := time.Now()
+	for goOn := true; goOn; goOn = c.walk != nil && more() {
+		if c.walk.Step() {
+			c.finish()
+		}
+	}
+	elapsed := time.Since(began)
+	c.Time, c.timeLeft = c.Time+elapsed, c.timeLeft-elapsed
+}
+
+func (c *Compactor) finish() {
+	if c.walk.Missed() > c.hopedFor/2 {
+		c.resting = restTicks
+	}
+	c.walk, c.lookedAt = nil, 0
+}
+
+// MoveEverything finishes any walk, and makes one that moves every block. It is for tests.
+func (c *Compactor) MoveEverything() {
+	if c.walk != nil {
+		c.walk.Finish()
+		c.walk = nil
+	}
+	c.store.BeginCompaction(true).Finish()
+}
