@@ -26,6 +26,8 @@ type process struct {
 	tcp     []*transport.Listener
 	bound   endpoint // what tcp was opened for
 	pidFile string   // the path, once it is written
+
+	acceptFailures int64 // those that were logged
 }
 
 // endpoint is the settings that choose the TCP listeners.
@@ -57,7 +59,11 @@ func (p *process) open() error {
 	if len(p.listenerKinds()) == 0 {
 		return errors.New("Configured to not listen anywhere, exiting.")
 	}
+	if !cfg.ProtectedMode && cfg.RequirePass == "" && len(p.tcp) > 0 {
+		p.Log.Warningf("Protected mode is off and there is no password: whoever can reach the port can read and change all data.")
+	}
 	p.Info.Add(info.Server, p.reportListeners)
+	p.Hooks.Tick = append(p.Hooks.Tick, p.logAcceptFailures)
 	p.writePIDFile()
 	return nil
 }
@@ -149,6 +155,13 @@ func (p *process) listenTCP(at endpoint) error {
 	}
 	p.bound = at
 	return nil
+}
+
+func (p *process) logAcceptFailures() {
+	if total := p.Hub.Stats().AcceptFailures; total > p.acceptFailures {
+		p.Log.Warningf("Accepting client connection failed %d times; the process may be out of file descriptors.", total-p.acceptFailures)
+		p.acceptFailures = total
+	}
 }
 
 func (p *process) listenerKinds() []string {

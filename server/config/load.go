@@ -67,6 +67,9 @@ func Load(args []string, stdin io.Reader) (*Config, []Notice, error) {
 		}
 	}
 	if useStdin {
+		if stdin == nil {
+			return nil, nil, errors.New(`"-" was given, but there is no standard input`)
+		}
 		if err := l.read(stdin, standardInput); err != nil {
 			return nil, nil, err
 		}

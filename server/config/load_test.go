@@ -129,6 +129,8 @@ func TestCommandLine(t *testing.T) {
 
 	_, _, err := Load([]string{"--port", "--loglevel", "verbose"}, nil)
 	require.EqualError(t, err, `the command line: 'port "--loglevel" "verbose"': wrong number of arguments`)
+	_, _, err = Load([]string{"-"}, nil)
+	require.ErrorContains(t, err, "no standard input")
 	_, _, err = Load([]string{"/no/such.conf"}, nil)
 	require.ErrorContains(t, err, "/no/such.conf: no such file")
 }

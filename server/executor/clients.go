@@ -157,7 +157,16 @@ func (e *Executor) ApplyOutputLimit(c *client.Client) {
 	if c.Is(client.Subscribed) {
 		limit = e.Config.ClientOutputBufferLimit.PubSub
 	}
-	c.Conn.SetOutputLimit(int64(limit.Hard), int64(limit.Soft), time.Duration(limit.SoftSeconds)*time.Second)
+	c.Conn.SetOutputLimit(outputBytes(limit.Hard), outputBytes(limit.Soft), time.Duration(limit.SoftSeconds)*time.Second)
+}
+
+// outputBytes raises a tiny limit, because Redis does not count what fits in its fixed reply buffer.
+func outputBytes(limit int) int64 {
+	const uncountedBytes = 16 << 10
+	if limit == 0 {
+		return 0
+	}
+	return int64(max(limit, uncountedBytes))
 }
 
 // checkSomeClients gets round all clients once a second, and few of them faster.

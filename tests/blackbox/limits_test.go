@@ -150,7 +150,7 @@ func TestOutputLimits(t *testing.T) {
 	onEachServer(t, "", func(t *testing.T, server *harness.Server) {
 		observer := server.Connect(t)
 		observer.Call("SET", "k", filler(1<<20))
-		for i, limit := range []string{"normal 4mb 0 0", "normal 0 4mb 1"} {
+		for i, limit := range []string{"normal 4mb 0 0", "normal 10 0 0", "normal 0 4mb 1"} {
 			observer.Call("CONFIG", "SET", "client-output-buffer-limit", limit)
 			server.Connect(t).Write(strings.Repeat("GET k\r\n", 40))
 			awaitInfo(t, observer, "client_output_buffer_limit_disconnections", i+1)

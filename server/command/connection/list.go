@@ -101,7 +101,7 @@ func (h *handlers) list(c *command.Call) error {
 }
 
 func (h *handlers) appendLine(dst []byte, c *client.Client) []byte {
-	queued, last := -1, "NULL"
+	queued, last, events := -1, "NULL", "r"
 	if c.Is(client.InMulti) {
 		queued = c.Queue.Len()
 	}
@@ -109,15 +109,21 @@ func (h *handlers) appendLine(dst []byte, c *client.Client) []byte {
 		last = c.LastCommand.FullName
 	}
 	conn, now := c.Conn, h.Store.Now()
+	if conn.OutputLen() > 0 {
+		events = "rw"
+	}
+	// rbs, rbp and obl describe a fixed reply buffer. There is none, but parsers insist on them.
 	return fmt.Appendf(dst, "id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d "+
-		"sub=%d psub=%d ssub=%d multi=%d watch=%d qbuf=%d qbuf-free=%d argv-mem=%d multi-mem=%d omem=%d tot-mem=%d "+
-		"cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",
+		"sub=%d psub=%d ssub=%d multi=%d watch=%d qbuf=%d qbuf-free=%d argv-mem=%d multi-mem=%d "+
+		"rbs=0 rbp=0 obl=0 oll=%d omem=%d tot-mem=%d "+
+		"events=%s cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",
 		c.ID, conn.RemoteAddr(), conn.LocalAddr(), conn.FD(), c.Name,
 		secondsSince(c.Created, now), secondsSince(c.LastActive, now), h.flagLetters(c), c.DB.ID(),
 		h.Broker.CountOf(c, pubsub.Channel), h.Broker.CountOf(c, pubsub.Pattern), h.Broker.CountOf(c, pubsub.Shard),
 		queued, h.Watches.KeysOf(c),
-		conn.InputLen(), max(conn.InputCap()-conn.InputLen(), 0), h.heldArgBytes(c), c.Queue.Size(), conn.OutputLen(), h.MemoryOf(c),
-		last, defaultUser, h.Tracker.RedirectOf(c), conn.Out.Protocol(), c.LibName, c.LibVersion,
+		conn.InputLen(), max(conn.InputCap()-conn.InputLen(), 0), h.heldArgBytes(c), c.Queue.Size(),
+		min(conn.OutputLen(), 1), conn.OutputLen(), h.MemoryOf(c),
+		events, last, defaultUser, h.Tracker.RedirectOf(c), conn.Out.Protocol(), c.LibName, c.LibVersion,
 		conn.BytesIn(), conn.BytesOut(), c.CommandCount)
 }
 
