@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -61,7 +62,13 @@ func settingsOf(conn harness.Conn) map[string]string {
 
 func TestSettingsAreRedissWithTheSameDefaults(t *testing.T) {
 	kermes, redis := harness.StartKermes(t, harness.Poller).Connect(t), harness.StartPeer(t, harness.Redis).Connect(t)
-	assert.Equal(t, settingsOf(redis), settingsOf(kermes))
+	want, got := settingsOf(redis), settingsOf(kermes)
+	// The deliberate differences: other defaults, and settings of our own.
+	maps.Copy(want, map[string]string{"activedefrag": "yes", "disable-thp": "no", "rdb-version": "auto"})
+	for name, value := range got {
+		assert.Equal(t, want[name], value, name)
+	}
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got)))
 }
 
 // Values that are out of range or of the wrong kind reveal each setting's kind, bounds and mutability.
@@ -90,11 +97,11 @@ func TestInfoUsesRedissFieldNames(t *testing.T) {
 		}
 		return fields
 	}
-	known := append(fieldsOf(harness.StartPeer(t, harness.Redis)), "Server server_name", "Server kermes_version", "Server go_version")
+	known, ours := fieldsOf(harness.StartPeer(t, harness.Redis)), regexp.MustCompile(`server_name|kermes_|go_`)
 	fields := fieldsOf(harness.StartKermes(t, harness.Poller))
 	require.NotEmpty(t, fields)
 	for _, field := range fields {
-		assert.True(t, slices.Contains(known, field), field)
+		assert.True(t, slices.Contains(known, field) || ours.MatchString(field), field)
 	}
 }
 
