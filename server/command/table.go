@@ -17,7 +17,8 @@ const (
 
 // Table is one server's commands.
 type Table struct {
-	named []slot // by name
+	named []slot           // by name
+	gone  map[string]*Spec // by the names that Rename took away
 	index [slotCount]slot
 	last  slot // as the client spelled it; pipelines repeat themselves
 	spell [nameLenMax]byte
@@ -29,7 +30,7 @@ type slot struct {
 }
 
 // NewTable returns a table that Add fills.
-func NewTable() *Table { return &Table{} }
+func NewTable() *Table { return &Table{gone: map[string]*Spec{}} }
 
 // Add takes over the families' Specs and completes them.
 func (t *Table) Add(families ...Family) {
@@ -110,7 +111,7 @@ func (t *Table) Rename(from, to string) error {
 		return fmt.Errorf("the new name is longer than %d bytes", nameLenMax)
 	}
 	spec := t.named[at].spec
-	t.named = slices.Delete(t.named, at, at+1)
+	t.named, t.gone[from] = slices.Delete(t.named, at, at+1), spec
 	if to != "" {
 		at, _ = t.position(to)
 		t.named = slices.Insert(t.named, at, slot{[]byte(to), spec})
@@ -179,11 +180,23 @@ func (s *Spec) Subcommand(name []byte) *Spec {
 
 // Resolve returns the command or subcommand that a call names, or nil.
 func (t *Table) Resolve(args [][]byte) *Spec {
+	return t.Find(args[0]).calledBy(args)
+}
+
+// ResolveLogged is Resolve for a log, in which renamed commands also have their old names.
+func (t *Table) ResolveLogged(args [][]byte) *Spec {
 	spec := t.Find(args[0])
-	if spec != nil && spec.Subcommands != nil && len(args) > 1 {
-		return spec.Subcommand(args[1])
+	if spec == nil && len(args[0]) <= nameLenMax {
+		spec = t.gone[string(appendLower(nil, args[0]))]
 	}
-	return spec
+	return spec.calledBy(args)
+}
+
+func (s *Spec) calledBy(args [][]byte) *Spec {
+	if s != nil && s.Subcommands != nil && len(args) > 1 {
+		return s.Subcommand(args[1])
+	}
+	return s
 }
 
 // Unknown is the error for a call that Resolve has no command for.

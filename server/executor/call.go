@@ -50,7 +50,11 @@ func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, run handle
 			e.clock.publish()
 		}
 	}
+	changes, replied := e.Store.Changes(), c.Conn.Out.Len()
 	wait, _ := e.invoke(c, spec, run, args, &c.Conn.Out)
+	if e.Store.Effects.Pending() && e.Store.Changes() != changes && wait == nil {
+		e.noteReceipt(c, replied)
+	}
 	return wait
 }
 

@@ -19,7 +19,7 @@ const (
 // dispatch takes a command from a connection. A nil spec means that it is unknown or has the wrong arity.
 func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte) {
 	c.LastCommand = spec
-	if c.Flags == 0 && spec != nil && spec.Flags&command.Protected == 0 && e.busy == nil && !e.Memory.Over() {
+	if c.Flags == 0 && spec != nil && spec.Flags&e.guarded == 0 && e.busy == nil && !e.Memory.Over() {
 		e.execute(c, spec, args)
 		return
 	}
@@ -91,10 +91,10 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
 		return command.Error("ERR Can't execute '" + spec.FullName +
 			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
-	case e.busy != nil && spec.Flags&command.AllowBusy == 0:
+	case e.busy != nil && !e.loading && spec.Flags&command.AllowBusy == 0:
 		return e.busy
 	}
-	return nil
+	return e.checkData(c, spec)
 }
 
 // MustAuthenticate reports whether there is a password that a client has not given.

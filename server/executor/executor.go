@@ -55,6 +55,11 @@ type Executor struct {
 	busy         error // what others are told while a command lets them be served
 	pacing       pacing
 
+	loading      bool
+	guarded      command.Flags // the commands that never take the short path
+	writeRefusal func() error
+	receipts     []receipt // of this turn
+
 	jobs     []Job
 	nextTick time.Duration
 
@@ -99,7 +104,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e := &Executor{
 		Config: cfg, Log: log, Store: s, Commands: command.NewTable(),
 		Waiting: blocking.NewRoom(s), Watches: watch.NewRegistry(s), Expiry: expire.NewCycle(s),
-		Broker: pubsub.NewBroker(), window: &window{},
+		Broker: pubsub.NewBroker(), window: &window{}, guarded: command.Protected,
 	}
 	hub, err := transport.NewHub((*connections)(e))
 	if err != nil {
@@ -172,6 +177,7 @@ func (e *Executor) sendReplies() {
 	for _, hook := range e.Hooks.BeforeReplies {
 		hook()
 	}
+	e.dropReceipts()
 	if e.clientMemory.watched {
 		e.flushAndMeasure()
 	} else {

@@ -28,8 +28,7 @@ func (e *Executor) reviewPacing() {
 func (p *pacing) releasing() bool { return len(p.held) > 0 && !p.on }
 
 func mayWrite(c *client.Client, spec *command.Spec) bool {
-	runsScript := spec.ACL&command.ACLScripting != 0 && spec.Parent == nil && spec.Flags&command.ReadOnly == 0
-	return spec.Flags&command.Write != 0 || runsScript || c.Is(client.InMulti) && spec.FullName == "exec"
+	return spec.Flags&command.Write != 0 || runsScript(spec) && spec.Flags&command.ReadOnly == 0 || c.Is(client.InMulti) && spec.FullName == "exec"
 }
 
 // holdWriters halts the window's writers, whose commands drain then puts back.

@@ -10,8 +10,11 @@ import (
 type ShutdownRequest func(*config.Config) config.ShutdownOptions
 
 // Shutdown runs the BeforeShutdown hooks and stops the server. If one of them
-// fails the server goes on, unless the options force it.
+// fails the server goes on, unless the options force it. Half-loaded data is never saved.
 func (e *Executor) Shutdown(options config.ShutdownOptions) error {
+	if e.loading {
+		options = config.ShutdownNoSave | config.ShutdownForce
+	}
 	for _, hook := range e.Hooks.BeforeShutdown {
 		if err := hook(options); err != nil && options&config.ShutdownForce == 0 {
 			e.Log.Warningf("Errors trying to shut down the server. Check the logs for more information.")
@@ -48,7 +51,7 @@ func (e *Executor) stopIfRequested() {
 		return
 	}
 	options := (*request)(e.Config)
-	if e.Connection() == nil || options&config.ShutdownForce != 0 || !e.Config.SavesAtShutdown(options) {
+	if e.loading || options&config.ShutdownForce != 0 || !e.Config.SavesAtShutdown(options) {
 		_ = e.Shutdown(config.ShutdownNoSave | config.ShutdownForce) // Forced, it cannot fail.
 	}
 }

@@ -146,15 +146,7 @@ func (w *window) unread() {
 func (e *Executor) ServeOthers(refusal error) {
 	e.stopIfRequested()
 	outer, running := e.window, e.Connection()
-	for outer.next < outer.count {
-		e.enqueue(outer.requests[outer.next].client)
-		outer.unread()
-	}
-	e.Store.Prefetcher.Reset()
-	if running != nil {
-		running.Flags |= client.Parked
-		running.Conn.Hold(true)
-	}
+	e.park(running)
 	timed, muted, callers := e.clock.timed, e.Store.Effects.Muted, e.frames
 	e.busy, e.window, e.frames = refusal, &window{}, e.newFrames()
 	e.Hub.Nested(func() {
@@ -164,7 +156,24 @@ func (e *Executor) ServeOthers(refusal error) {
 	})
 	e.busy, e.window, e.frames, e.Store.Effects.Muted = nil, outer, callers, muted
 	e.clock.switchTo(timed)
-	if running != nil {
+	e.unpark(running)
+}
+
+// park sets the running command's client aside, if there is one, and gives the
+// commands that were read ahead back.
+func (e *Executor) park(running *client.Client) {
+	for w := e.window; w.next < w.count; w.unread() {
+		e.enqueue(w.requests[w.next].client)
+	}
+	e.Store.Prefetcher.Reset()
+	if running != nil && running.Conn != nil {
+		running.Flags |= client.Parked
+		running.Conn.Hold(true)
+	}
+}
+
+func (e *Executor) unpark(running *client.Client) {
+	if running != nil && running.Conn != nil {
 		running.Flags &^= client.Parked
 		running.Conn.Hold(false)
 		running.Conn.WantFlush()

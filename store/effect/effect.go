@@ -176,6 +176,11 @@ func (s *Stream) commit(atomic bool) {
 	for _, log := range s.logs {
 		s.feed(log, atomic)
 	}
+	s.Discard()
+}
+
+// Discard drops the gathered effects.
+func (s *Stream) Discard() {
 	s.pending, s.args = s.pending[:0], s.args[:0]
 	if cap(s.args) > retainedBytesMax {
 		s.pending, s.args = nil, nil

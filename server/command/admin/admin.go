@@ -92,7 +92,7 @@ func (h handlers) shutdown(c *command.Call) error {
 		return command.ErrSyntax
 	case abort:
 		return command.Error("ERR No shutdown in progress.")
-	case !noSave && h.Busy() != nil:
+	case !noSave && h.Busy() != nil && !h.Loading():
 		return h.Busy()
 	}
 	h.Log.Warningf("User requested shutdown...")
