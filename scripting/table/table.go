@@ -72,23 +72,21 @@ func New(meter Meter, items, fields int) *Table {
 	return t
 }
 
-// NewList returns a table that is ready to receive the keys 1..n through Items,
-// and is laid out as if they had been appended one by one.
-func NewList(meter Meter, n int) *Table {
-	return New(meter, nodeCount(n), 0)
-}
+// ListSize is the size of the array part after n items were appended one by one.
+func ListSize(n int) int { return nodeCount(n) }
 
-// ResetList makes t what NewList returns, reusing its memory if that is small.
-func (t *Table) ResetList(meter Meter, n int) {
+// NewList returns a table that is ready to receive the keys 1..n through Items.
+func NewList(meter Meter, n int) *Table { return New(meter, ListSize(n), 0) }
+
+// Reset makes t a new, empty table. A small array part is kept for reuse.
+func (t *Table) Reset() {
 	const keptItemsMax = 64
-	array, size := t.array[:cap(t.array)], nodeCount(n)
-	if size > len(array) || len(array) > keptItemsMax {
-		meter.Allocate(size * valueBytes)
-		array = make([]lua.LValue, size)
-	} else {
-		clear(t.array)
+	array := t.array
+	if cap(array) > keptItemsMax {
+		array = nil
 	}
-	*t = Table{array: array[:size]}
+	clear(array)
+	*t = Table{array: array[:0]}
 }
 
 func (t *Table) String() string       { return fmt.Sprintf("table: %p", t) }
@@ -169,7 +167,11 @@ func (t *Table) SetField(meter Meter, name *Name, value lua.LValue) {
 
 // Reserve grows the array part to hold the keys 1..n.
 func (t *Table) Reserve(meter Meter, n int) {
-	if n > len(t.array) {
+	switch {
+	case n <= len(t.array):
+	case n <= cap(t.array) && len(t.nodes) == 0:
+		t.array = t.array[:n]
+	default:
 		t.resize(meter, n, len(t.nodes))
 	}
 }

@@ -91,8 +91,13 @@ func (m *Machine) checkpoint(wanted int) {
 		}
 	}
 	if !m.fits(wanted) {
-		m.abort(fmt.Sprintf("Script exceeded the memory limit of %d bytes (script-memory-limit)", m.limits.MemoryBytes))
+		m.OutOfMemory()
 	}
+}
+
+// OutOfMemory aborts the run for its memory limit.
+func (m *Machine) OutOfMemory() {
+	m.abort(fmt.Sprintf("Script exceeded the memory limit of %d bytes (script-memory-limit)", m.limits.MemoryBytes))
 }
 
 func (m *Machine) abort(message string) {
