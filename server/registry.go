@@ -15,6 +15,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/memory"
 	"github.com/kermes-db/kermes/server/command/messaging"
 	"github.com/kermes-db/kermes/server/command/saving"
+	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/zsets"
@@ -54,6 +55,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		memory.Family(e),
 		messaging.Family(e),
 		saving.Family(e, saver),
+		scripts.Family(e),
 		strings.Family(),
 		transactions.Family(e),
 		zsets.Family(),

@@ -78,6 +78,7 @@ type Config struct {
 	NotifyKeyspaceEvents string // one letter per class, with "A" spelled out
 	TrackingTableMaxKeys int
 	BusyReplyThreshold   int // milliseconds
+	ScriptMemoryLimit    int // bytes
 
 	Save                    []string // seconds and changes in turn; see SavePoints
 	DBFilename              string

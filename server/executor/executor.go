@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kermes-db/kermes/expire"
+	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/blocking"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
@@ -41,6 +42,7 @@ type Executor struct {
 	Expiry    *expire.Cycle
 	Memory    *memory.Governor
 	Compactor *memory.Compactor
+	Scripts   *scripting.Engine // set by the family of scripting commands
 	Hooks     Hooks
 	Info      info.Registry
 	Stats     Stats
