@@ -165,14 +165,15 @@ func nextItem(m *vm.Machine) int {
 	return 2
 }
 
-// pcall differs from Lua's as Redis's does: an error reply is caught as its text.
+// pcall differs from Lua's as Redis's does: an error reply is caught as its text,
+// and any other table is followed by its field err.
 func pcall(m *vm.Machine) int {
 	m.SetTop(max(m.Top(), 1))
 	raised, ok := m.Protect(m.Top() - 1)
 	if t, isTable := raised.(*table.Table); isTable {
-		text := m.Index(t, fieldErr.Key())
-		if _, isText := vm.ToString(text); isText {
-			raised = text
+		raised = m.Index(t, fieldErr.Key())
+		if _, isText := vm.ToString(raised); !isText {
+			m.Push(t)
 		}
 	}
 	return outcome(m, raised, ok)
