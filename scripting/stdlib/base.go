@@ -168,7 +168,9 @@ func nextItem(m *vm.Machine) int {
 // pcall differs from Lua's as Redis's does: an error reply is caught as its text,
 // and any other table is followed by its field err.
 func pcall(m *vm.Machine) int {
-	m.SetTop(max(m.Top(), 1))
+	if m.Top() == 0 {
+		m.Push(lua.LTrue) // Redis ends up calling its own status.
+	}
 	raised, ok := m.Protect(m.Top() - 1)
 	if t, isTable := raised.(*table.Table); isTable {
 		raised = m.Index(t, fieldErr.Key())
