@@ -26,6 +26,10 @@ local function show(v, depth)
 	for key, value in pairs(v) do parts[#parts + 1] = show(key, 0) .. '=' .. show(value, depth - 1) end
 	return '{' .. table.concat(parts, ',') .. '}'
 end
+local function tree(v, depth)
+	if type(v) ~= 'table' then return v elseif depth == 0 then return 0 end
+	local copy = {} for key, value in pairs(v) do copy[key] = tree(value, depth - 1) end return copy
+end
 local function note(...)
 	local parts = {} for i = 1, select('#', ...) do parts[i] = show((select(i, ...)), 2) end
 	log[#log + 1] = table.concat(parts, ' ') return ...
