@@ -1,7 +1,7 @@
 package programs
 
 // The templates that generator.expand fills in. Anything that can make a string
-// longer goes through cut, cmsgpack gets no cycles, and only numbers, strings and booleans become keys.
+// longer goes through cut, tables to be serialised through tree, and only numbers, strings and booleans become keys.
 
 var leaves = map[byte][]string{
 	number: {
@@ -31,12 +31,12 @@ var compounds = map[byte][]string{
 		"($S):sub($i)", "($S):sub($i, $i)", "string.sub($S, $N, $N)", "cut(string.rep($S, $i))", "cut(($S):gsub('$p', '$r'))",
 		"cut(string.format('$dd|$df', $N, $N))", "cut(string.format('$dg|$de', $N, $N))", "cut(string.format('$dx|$ds|%q', $N, $S, $S))",
 		"cut(string.format('$do$dG$di', $N, $N, $N))", "string.char(65 + $i, 200)", "cut(table.concat($T, $S))", "($c and $s or $s)",
-		"cut(cjson.encode($a))", "cut(cmsgpack.pack(tree($a, 2), $n, $s))", "cut(struct.pack('$w', $N, $N, $S))", "bit.tohex($N, $i)", "redis.sha1hex($s)",
+		"cut(cjson.encode(tree($a, 3)))", "cut(cmsgpack.pack(tree($a, 2), $n, $s))", "cut(struct.pack('$w', $N, $N, $S))", "bit.tohex($N, $i)", "redis.sha1hex($s)",
 	},
 	tabular: {
 		"{$e}", "{$e}", "{$e}", "{$L}", "{$E}", "{$m}", "{unpack($T)}", "setmetatable({$e}, {$o, $o})", "($c and $t or $t)",
 		"cjson.decode('{\"id\":1,\"tags\":[1,2,3,4,5],\"at\":null,\"name\":\"x\",\"n\":{}}')", "cjson.decode('[1,[2],3.5,true,\"\\\\u00e9\"]')",
-		"(cmsgpack.unpack(cmsgpack.pack(tree($t, 2))))", "cjson.decode(cjson.encode({$e}))",
+		"(cmsgpack.unpack(cmsgpack.pack(tree($t, 2))))", "cjson.decode(cjson.encode(tree({$e}, 2)))",
 	},
 	function: {"$F", "$F", "$F", "coroutine.wrap(function(...) note(coroutine.yield($l)) note((coroutine.yield(...))) return $l end)"},
 	anything: {
