@@ -170,11 +170,12 @@ func (m *memberLookup) followEntry() bool {
 // prefetched before the command began.
 func (db *DB) LookAhead(names [][]byte, position, step int) {
 	if position >= PrefetchMax && position%PrefetchMax == 0 {
-		db.prefetch(names[position:], step)
+		db.Prefetch(names[position:], step)
 	}
 }
 
-func (db *DB) prefetch(names [][]byte, step int) {
+// Prefetch warms the cache for every step-th of the first PrefetchMax names.
+func (db *DB) Prefetch(names [][]byte, step int) {
 	p := &db.store.ahead
 	p.Reset()
 	for i := 0; i < min(len(names), PrefetchMax); i += step {

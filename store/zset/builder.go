@@ -163,11 +163,12 @@ func (b *Builder) pack(k *store.Key) {
 func (b *Builder) Store(db *store.DB, name []byte, eventName string) int {
 	built := b.store.Scratch()
 	b.Finish(&built)
-	k, length := db.Write(name), Set{key: &built}.Len()
+	length := Set{key: &built}.Len()
 	if length == 0 {
-		k.DeleteAndNotify()
+		db.DeleteDestination(name)
 		return 0
 	}
+	k := db.Write(name)
 	k.Take(&built, store.NoDeadline)
 	Set{key: &k}.Notify(eventName)
 	return length

@@ -151,7 +151,7 @@ func invalidatedKeys(reply harness.Reply) (keys []harness.Reply, isInvalidation 
 	}
 	payload := reply.Items[len(reply.Items)-1]
 	if payload.IsNull() {
-		return []harness.Reply{payload}, true
+		return []harness.Reply{{Kind: harness.Null}}, true // Redis picks the form by the wrong client's protocol.
 	}
 	return payload.Items, payload.Kind == harness.Array
 }

@@ -17,6 +17,10 @@ func (s *session) isUncertain(l *link, c *command, args []string) (bool, error) 
 	case c.name == "swapdb":
 		// Waiters wake in the order of a hash table, and only Kermes tells tracking clients.
 		return l.inMulti || s.blocked > 0 || s.tracked, nil
+	case c.name == "set" && hasWord(args, "GET") && hasWord(args, "IFDEQ", "IFDNE"):
+		// Redis sends two replies when the digest is malformed.
+		at := slices.IndexFunc(args, func(arg string) bool { return hasWord([]string{arg}, "IFDEQ", "IFDNE") })
+		return at+1 < len(args) && len(args[at+1]) != len("0123456789abcdef"), nil
 	case c.name == "lset" && len(args) > 2:
 		return len(args[2]) > len("-2147483648"), nil // Redis cuts the index to 32 bits.
 	case v == addOrder:
