@@ -18,8 +18,10 @@ import (
 	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
+	"github.com/kermes-db/kermes/server/command/transfer"
 	"github.com/kermes-db/kermes/server/command/zsets"
 	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/replicas"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/list"
@@ -54,10 +56,13 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		lists.Family(),
 		memory.Family(e),
 		messaging.Family(e),
+		replicas.Family(e, saver.Walker),
 		saving.Family(e, saver),
 		scripts.Family(e),
 		strings.Family(),
 		transactions.Family(e),
+		transfer.Family(e),
+		transfer.Asking(),
 		zsets.Family(),
 	}
 }

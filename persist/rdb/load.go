@@ -239,7 +239,7 @@ func (l *loader) loadKey(next *record) {
 		if value := l.r.String(); l.r.Err() == nil {
 			str.Set(&k, value, next.deadline)
 		}
-	} else if LoadValue(&k, next.code, l.r); k.Exists() && next.deadline != store.NoDeadline {
+	} else if loadValue(&k, next.code, l.r); k.Exists() && next.deadline != store.NoDeadline {
 		k.SetDeadline(next.deadline)
 	}
 	switch {

@@ -8,8 +8,8 @@ import (
 	"github.com/kermes-db/kermes/store"
 )
 
-// LoadValue is Key.Load with every error left in r, and a module's type named.
-func LoadValue(k *store.Key, code rdbcodec.Code, r *rdbcodec.Reader) {
+// loadValue is Key.Load with every error left in r, and a module's type named.
+func loadValue(k *store.Key, code rdbcodec.Code, r *rdbcodec.Reader) {
 	if code == rdbcodec.TypeModule2 || code == rdbcodec.TypeModulePreGA {
 		r.Fail(fmt.Errorf("values of the module type %q are %w", rdbcodec.ModuleName(r.Length()), ErrUnsupported))
 		return

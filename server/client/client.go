@@ -22,6 +22,8 @@ const (
 	ReplyOff
 	ReplySkip     // no reply to the running command
 	ReplySkipNext // no reply to the next one
+	// Replica is a client that is sent the effect stream in place of replies.
+	Replica
 	Blocked
 	// Parked is a client whose command is still running while others are served.
 	Parked

@@ -154,7 +154,9 @@ func (e *Executor) EndTransaction(c *client.Client) {
 // ApplyOutputLimit is called when a client's class may have changed.
 func (e *Executor) ApplyOutputLimit(c *client.Client) {
 	limit := e.Config.ClientOutputBufferLimit.Normal
-	if c.Is(client.Subscribed) {
+	if c.Is(client.Replica) {
+		limit = e.Config.ClientOutputBufferLimit.Replica
+	} else if c.Is(client.Subscribed) {
 		limit = e.Config.ClientOutputBufferLimit.PubSub
 	}
 	c.Conn.SetOutputLimit(outputBytes(limit.Hard), outputBytes(limit.Soft), time.Duration(limit.SoftSeconds)*time.Second)
@@ -182,7 +184,7 @@ func (e *Executor) checkSomeClients() {
 		c.Conn.CheckOutputLimit(now)
 		e.measure(c)
 		idle := e.Store.Now() - c.LastActive
-		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Subscribed) {
+		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Replica|client.Subscribed) {
 			e.Log.Verbosef("Closing idle client")
 			c.Close()
 		}

@@ -84,6 +84,8 @@ type Hooks struct {
 	BeforeReplies []func()
 	// BeforeShutdown is called by Shutdown. An error keeps the server running.
 	BeforeShutdown []func(config.ShutdownOptions) error
+	// Stopped is called when Run ends.
+	Stopped []func()
 	// ResetStats is called by CONFIG RESETSTAT.
 	ResetStats []func()
 	// Debug is the subcommands of DEBUG.
@@ -171,6 +173,9 @@ func (e *Executor) Run() {
 		e.runJobs(began)
 		e.reviewPacing()
 		e.sendReplies()
+	}
+	for _, hook := range e.Hooks.Stopped {
+		hook()
 	}
 }
 

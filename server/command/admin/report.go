@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/transport"
@@ -79,13 +80,16 @@ func (r *reporter) server(w *info.Writer) {
 }
 
 func (r *reporter) clients(w *info.Writer) {
-	var inputMax, outputMax int
+	var inputMax, outputMax, replicas int
 	for c := range r.Clients {
 		inputMax, outputMax = max(inputMax, c.Conn.InputCap()), max(outputMax, c.Conn.OutputLen())
+		if c.Is(client.Replica) {
+			replicas++
+		}
 	}
 	blocked := r.Waiting.Counts()
 	watching, watchedKeys := r.Watches.Counts()
-	w.Count("connected_clients", r.ClientCount())
+	w.Count("connected_clients", r.ClientCount()-replicas)
 	w.Count("maxclients", r.Config.MaxClients)
 	w.Count("client_recent_max_input_buffer", inputMax)
 	w.Count("client_recent_max_output_buffer", outputMax)
@@ -111,7 +115,6 @@ func (r *reporter) persistence(w *info.Writer) {
 // replication describes a primary that has never had a replica.
 func (r *reporter) replication(w *info.Writer) {
 	w.Text("role", "master")
-	w.Count("connected_slaves", 0)
 	w.Text("master_replid", r.replicationID)
 	w.Int("master_repl_offset", 0)
 }

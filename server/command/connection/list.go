@@ -33,14 +33,20 @@ func (f *filter) matches(c *client.Client, now int64) bool {
 func secondsSince(then, now int64) int64 { return max(now/1000-then/1000, 0) }
 
 func classOf(c *client.Client) string {
-	if c.Is(client.Subscribed) {
+	switch {
+	case c.Is(client.Replica):
+		return "replica"
+	case c.Is(client.Subscribed):
 		return "pubsub"
 	}
 	return "normal"
 }
 
 func parseClass(arg []byte) (string, error) {
-	for _, class := range []string{"normal", "pubsub", "master", "replica", "slave"} {
+	if command.Is(arg, "slave") {
+		return "replica", nil
+	}
+	for _, class := range []string{"normal", "pubsub", "master", "replica"} {
 		if command.Is(arg, class) {
 			return class, nil
 		}
@@ -144,6 +150,7 @@ func (h *handlers) flagLetters(c *client.Client) string {
 			letters += letter
 		}
 	}
+	add(c.Is(client.Replica), "S")
 	add(c.Is(client.Subscribed), "P")
 	add(c.Is(client.InMulti), "x")
 	add(c.Is(client.Blocked), "b")

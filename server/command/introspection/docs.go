@@ -69,7 +69,8 @@ func (a *argumentWriter) write(arg syntax.Arg) {
 	}
 	w, isKey := a.w, arg.Type == syntax.Key && a.keySpecs > 0
 
-	w.Map(3 + countTrue(isKey, arg.Token != "", flags != nil))
+	hasToken := arg.Token != "" || arg.Type == syntax.PureToken
+	w.Map(3 + countTrue(isKey, hasToken, flags != nil))
 	writeText(w, "name", arg.Name)
 	writeText(w, "type", string(arg.Type))
 	if arg.Args == nil {
@@ -79,7 +80,7 @@ func (a *argumentWriter) write(arg syntax.Arg) {
 		writeInt(w, "key_spec_index", min(a.keysSeen, a.keySpecs-1))
 		a.keysSeen++
 	}
-	if arg.Token != "" {
+	if hasToken {
 		writeText(w, "token", arg.Token)
 	}
 	if flags != nil {

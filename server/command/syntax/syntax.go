@@ -16,6 +16,7 @@
 package syntax
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -128,8 +129,8 @@ func (p *parser) group(closer string) (Arg, error) {
 func (p *parser) word() (Arg, error) {
 	if p.accept("'") {
 		token, rest, closed := strings.Cut(p.rest, "'")
-		if !closed || token == "" {
-			return Arg{}, errors.New("empty or unclosed quotes")
+		if !closed {
+			return Arg{}, errors.New("unclosed quotes")
 		}
 		p.rest = rest
 		return pureToken(token), nil
@@ -159,7 +160,7 @@ func (p *parser) word() (Arg, error) {
 }
 
 func pureToken(token string) Arg {
-	return Arg{Name: strings.ToLower(token), Type: PureToken, Token: token}
+	return Arg{Name: cmp.Or(strings.ToLower(token), "empty-string"), Type: PureToken, Token: token}
 }
 
 // joined makes one argument of a sequence.

@@ -1,0 +1,62 @@
+// Package transfer is the commands that move keys between servers.
+package transfer
+
+import (
+	"github.com/kermes-db/kermes/persist/rdb"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/info"
+)
+
+const restoreSyntax = "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds:int] [FREQ frequency:int]"
+
+type handlers struct {
+	dumper  rdb.Dumper
+	targets targets
+}
+
+// Family returns the commands.
+func Family(e *executor.Executor) command.Family {
+	h := &handlers{targets: targets{}}
+	e.Hooks.Reconfigure = append(e.Hooks.Reconfigure, func() {
+		h.dumper.Format.Version, h.dumper.Compress = e.Config.RDBVersion, e.Config.RDBCompression
+	})
+	e.Hooks.Tick = append(e.Hooks.Tick, func() { h.targets.closeIdle(targetIdleMax) })
+	e.Hooks.Stopped = append(e.Hooks.Stopped, func() { h.targets.closeIdle(0) })
+	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("migrate_cached_sockets", len(h.targets)) })
+	moved := command.RW | command.Access | command.Delete
+	return command.Family{Group: "generic", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
+		Name: "dump", Since: "2.6.0", Summary: "Reply with a key's value in the form that RESTORE takes.", Syntax: "key",
+		Arity: 2, Flags: command.ReadOnly, Tips: []string{command.TipRandomOutput},
+		Keys: command.KeyAt(1, command.RO|command.Access), Run: h.dump,
+	}, {
+		Name: "restore", Since: "2.6.0", Summary: "Create a key from a reply of DUMP.", Syntax: restoreSyntax,
+		Arity: -4, Flags: command.Write | command.DenyOOM, ACL: command.ACLDangerous,
+		Keys: command.KeyAt(1, command.OW|command.Update), Run: restore,
+	}, {
+		Name: "migrate", Since: "2.6.0", Summary: "Move keys to another server, while all clients wait.",
+		Syntax: "host port:int <key|''> destination-db:int timeout:int [COPY] [REPLACE] " +
+			"[AUTH password|AUTH2 username password] [KEYS key...]",
+		Arity: -6, Flags: command.Write, ACL: command.ACLDangerous, Tips: []string{command.TipRandomOutput},
+		Keys: command.KeyAt(3, moved).And(command.Keys{
+			{Flags: moved | command.Incomplete, Index: -2, Keyword: "KEYS", Last: -1, Step: 1},
+		}),
+		FindKeys: func(args [][]byte, found []command.KeyRef) []command.KeyRef {
+			first, end := migratedKeys(args)
+			for position := first; position < end; position++ {
+				found = append(found, command.KeyRef{Position: position, Flags: moved})
+			}
+			return found
+		},
+		Run: h.migrate,
+	}}}
+}
+
+// Asking returns the form of RESTORE that cluster nodes send each other.
+func Asking() command.Family {
+	return command.Family{Group: "server", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
+		Name: "restore-asking", Since: "3.0.0", Summary: "RESTORE, as a cluster node sends it in a migration.", Syntax: restoreSyntax,
+		Arity: -4, Flags: command.Write | command.DenyOOM | command.Asking, ACL: command.ACLDangerous,
+		Keys: command.KeyAt(1, command.OW|command.Update), Run: restore,
+	}}}
+}

@@ -1,0 +1,113 @@
+package transfer
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/tidwall/redcon"
+)
+
+const (
+	// Connections are kept because a resharding tool sends one MIGRATE after another.
+	targetsMax    = 64
+	targetIdleMax = 10 * time.Second
+	// writeBytesMax is how much must be sent within one timeout.
+	writeBytesMax = 64 << 10
+	// replyBytesMax is far above any status or error line.
+	replyBytesMax = 16 << 10
+
+	unknownDB = -1
+)
+
+// target is a connection to another server. After a failure its methods do nothing.
+type target struct {
+	conn     net.Conn
+	in       *bufio.Reader
+	out      []byte
+	timeout  time.Duration
+	selected int64
+	used     time.Time
+	err      error
+}
+
+// targets are the open connections, by address.
+type targets map[string]*target
+
+func (all targets) connect(address string, timeout time.Duration) (*target, error) {
+	t := all[address]
+	if t == nil {
+		conn, err := net.DialTimeout("tcp", address, timeout)
+		if err != nil {
+			return nil, err
+		}
+		for other := range all {
+			if len(all) >= targetsMax {
+				all.close(other)
+			}
+		}
+		t = &target{conn: conn, in: bufio.NewReaderSize(conn, replyBytesMax), selected: unknownDB}
+		all[address] = t
+	}
+	t.timeout, t.used = timeout, time.Now()
+	return t, nil
+}
+
+func (all targets) close(address string) {
+	_ = all[address].conn.Close() // Whatever mattered has been answered.
+	delete(all, address)
+}
+
+func (all targets) closeIdle(idle time.Duration) {
+	for address, t := range all {
+		if time.Since(t.used) >= idle {
+			all.close(address)
+		}
+	}
+}
+
+func (t *target) send(name string, args ...[]byte) {
+	t.out = redcon.AppendBulkString(redcon.AppendArray(t.out, 1+len(args)), name)
+	for _, arg := range args {
+		t.out = redcon.AppendBulk(t.out, arg)
+	}
+	if len(t.out) >= writeBytesMax {
+		t.flush()
+	}
+}
+
+func (t *target) flush() {
+	for part := range slices.Chunk(t.out, writeBytesMax) {
+		if t.allowTime() {
+			_, t.err = t.conn.Write(part)
+		}
+	}
+	t.out = nil
+}
+
+func (t *target) allowTime() (healthy bool) {
+	if t.err == nil {
+		t.err = t.conn.SetDeadline(time.Now().Add(t.timeout))
+	}
+	return t.err == nil
+}
+
+// readStatus reads a reply, and reports whether it is a status rather than an error or a failure.
+func (t *target) readStatus() (text string, ok bool) {
+	if !t.allowTime() {
+		return "", false
+	}
+	var line []byte
+	if line, t.err = t.in.ReadSlice('\n'); t.err != nil {
+		return "", false
+	}
+	// Anything else is not a Redis, and must not be taken for a receipt.
+	if line[0] != '+' && line[0] != '-' {
+		t.err = errors.New("the reply is neither a status nor an error")
+		return "", false
+	}
+	return string(bytes.TrimRight(line[1:], "\r\n")), line[0] == '+'
+}
