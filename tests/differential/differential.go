@@ -35,6 +35,7 @@ const (
 // Options describe a run.
 type Options struct {
 	Reference     *harness.Server
+	Mirror        *harness.Server                 // If set, another Redis, which is given the subject's effects and dumps.
 	LaunchSubject func() (*harness.Server, error) // Called again after a crash.
 	Seed          uint64                          // Of the first round; each later one adds 1.
 	Commands      int
@@ -119,6 +120,9 @@ func (t *tester) play(s *session, moves []move) (played int, found *mismatch, er
 		if err == nil && (played%movesPerCheckpoint == 0 || played == len(moves)) {
 			err = s.checkpoint()
 		}
+	}
+	if err == nil && s.mirror != nil {
+		err = s.mirror.checkSnapshots()
 	}
 	if !errors.As(err, &found) {
 		return played, nil, err

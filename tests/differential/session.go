@@ -17,6 +17,7 @@ type session struct {
 	*tester
 	admin      *link
 	links      [connectionsMax]*link
+	mirror     *mirror // Nil without Options.Mirror.
 	blocked    int
 	tracked    bool           // whether a connection has asked for tracking
 	settings   map[string]int // The thresholds in force.
@@ -45,15 +46,25 @@ func (s *session) open() (err error) {
 		}
 	}
 	s.settings = map[string]int{}
+	var resets [][]string
 	for _, setting := range append(thresholds(), []string{"notify-keyspace-events", ""}) {
 		s.noteSetting(setting[0], setting[1])
-		s.admin.queue("CONFIG", "SET", setting[0], setting[1])
+		resets = append(resets, []string{"CONFIG", "SET", setting[0], setting[1]})
 	}
 	for _, line := range []string{"DEBUG SET-ACTIVE-EXPIRE 0", "FLUSHALL", "SCRIPT FLUSH", "FUNCTION FLUSH"} {
-		s.admin.queue(harness.Split(line)...)
+		resets = append(resets, harness.Split(line))
 	}
-	_, err = s.admin.drain()
-	return err
+	for _, args := range resets {
+		s.admin.queue(args...)
+	}
+	if _, err = s.admin.drain(); err != nil || s.Mirror == nil {
+		return err
+	}
+	s.mirror = &mirror{server: s.Mirror, subject: s.servers[subject]}
+	if err := s.mirror.open(); err != nil {
+		return err
+	}
+	return s.mirror.configure(resets...)
 }
 
 func (s *session) noteSetting(name, value string) {
@@ -63,6 +74,9 @@ func (s *session) noteSetting(name, value string) {
 }
 
 func (s *session) close() {
+	if s.mirror != nil {
+		s.mirror.close()
+	}
 	for _, l := range append(s.links[:], s.admin) {
 		if l != nil {
 			l.close()
@@ -114,6 +128,11 @@ func (s *session) step(st step) error {
 	}
 	if st.args[0] == "CONFIG" {
 		s.noteSetting(st.args[2], st.args[3])
+		if s.mirror != nil && !l.inMulti {
+			if err := s.mirror.configure(st.args); err != nil {
+				return err
+			}
+		}
 	}
 	c := s.table.find(st.args)
 	s.tracked = s.tracked || c.name == "client|tracking"
@@ -360,6 +379,9 @@ func (s *session) checkpoint() error {
 	}
 	if err := equal.Data(s.servers[reference], s.servers[subject], s.slack); err != nil {
 		return differ("data", "the reference's against the subject's: %v", err)
+	}
+	if s.mirror != nil {
+		return s.mirror.check()
 	}
 	return nil
 }

@@ -1,6 +1,10 @@
 package equal
 
-import "github.com/kermes-db/kermes/tests/harness"
+import (
+	"slices"
+
+	"github.com/kermes-db/kermes/tests/harness"
+)
 
 // Two servers that run one command read different clocks. The functions here copy a time from a to b
 // when the two are within a slack, and touch nothing else, so an exact comparison can follow.
@@ -45,6 +49,16 @@ func AlignStreamInfo(a, b *harness.Reply, slack int64) {
 			AlignStreamInfo(itemA, itemB, slack)
 		}
 	}
+}
+
+// copyFields copies the fields with these names, at any depth.
+func copyFields(a, b *harness.Reply, names ...string) {
+	for i := range min(len(a.Items), len(b.Items)) {
+		if i%2 == 1 && slices.Contains(names, a.Items[i-1].Text) {
+			b.Items[i] = a.Items[i]
+		}
+	}
+	EachItem(a, b, func(a, b *harness.Reply) { copyFields(a, b, names...) })
 }
 
 // EachItem visits the items that two aggregates have at the same index.

@@ -20,7 +20,16 @@ const keysPerBatch = 256
 // Data returns the first difference between the data of two servers that nothing is writing to.
 // Deadlines and the times in consumer groups may differ by slack, for servers that each read their own clock.
 func Data(a, b *harness.Server, slack time.Duration) error {
-	c := comparison{slack: slack}
+	return comparison{slack: slack}.run(a, b)
+}
+
+// Replica is Data for a server that has replayed the other's effects. All times must be exact,
+// except when consumers were last seen and active, which effects do not carry.
+func Replica(primary, replica *harness.Server) error {
+	return comparison{replayed: true}.run(primary, replica)
+}
+
+func (c comparison) run(a, b *harness.Server) error {
 	for i, server := range []*harness.Server{a, b} {
 		client, err := server.Dial()
 		if err != nil {
@@ -55,8 +64,9 @@ func Data(a, b *harness.Server, slack time.Duration) error {
 }
 
 type comparison struct {
-	clients [2]*harness.Client
-	slack   time.Duration
+	clients  [2]*harness.Client
+	slack    time.Duration
+	replayed bool
 }
 
 func (c comparison) database(db int, keysA, keysB harness.Reply) error {
@@ -158,6 +168,9 @@ func (c comparison) same(commands ...[]string) ([]harness.Reply, error) {
 			AlignTimes(a, b, c.slack.Milliseconds())
 		case "XINFO":
 			AlignStreamInfo(a, b, c.slack.Milliseconds())
+			if c.replayed {
+				copyFields(a, b, "seen-time", "active-time")
+			}
 		}
 		if !a.Equal(*b) {
 			return nil, fmt.Errorf("%.200s: %s", harness.Quote(command), Difference(*a, *b))

@@ -38,7 +38,7 @@ func startReference(t *testing.T) *harness.Server {
 
 func requireAgreement(t *testing.T, firstSeed uint64, count int, launch func() (*harness.Server, error)) {
 	result := runDifferential(t, differential.Options{
-		LaunchSubject: launch, Seed: firstSeed, Commands: count, Only: commaSeparated(*only), Skip: commaSeparated(*without),
+		Mirror: startReference(t), LaunchSubject: launch, Seed: firstSeed, Commands: count, Only: commaSeparated(*only), Skip: commaSeparated(*without),
 	})
 	for _, failure := range result.Failures {
 		t.Error(failure)
