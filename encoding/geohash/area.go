@@ -56,6 +56,14 @@ func newArea(centre Point, halfWidth, halfHeight float64, box bool) Area {
 	return a
 }
 
+// Narrow lets Contains reject points beyond a distance, in metres, cheaply. It
+// may still accept some of them.
+func (a *Area) Narrow(metres float64) {
+	circle := Circle(a.centre, metres)
+	a.west, a.east = max(a.west, circle.west), min(a.east, circle.east)
+	a.south, a.north = max(a.south, circle.south), min(a.north, circle.north)
+}
+
 // frameSteps returns the first and last step within reach of degrees, spread out.
 func frameSteps(degrees, reach, limit float64) (first, last uint64) {
 	first, last = spread(stepOf(max(degrees-reach, -limit), limit, levelMax)), rowBits

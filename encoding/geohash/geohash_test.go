@@ -91,3 +91,17 @@ func TestSearchAgainstScan(t *testing.T) {
 		require.Equal(t, want, slices.Sorted(slices.Values(search(area, points))), "%+v", area)
 	}
 }
+
+func TestNarrowKeepsNearerPoints(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for round := range 5000 {
+		centre := Point{[]float64{random.Float64()*360 - 180, LongitudeMax}[round%2], random.Float64()*160 - 80}
+		score := Encode(Point{math.Remainder(centre.Longitude+random.NormFloat64(), 360), centre.Latitude + random.Float64()*4 - 2})
+		area := Circle(centre, 2e6)
+		area.Narrow(Distance(centre, Decode(score)))
+		_, inside := area.Contains(score)
+		require.True(t, inside, "%v", centre)
+		_, inside = area.Contains(Encode(Point{centre.Longitude, centre.Latitude - math.Copysign(10, centre.Latitude)}))
+		require.False(t, inside, "%v", centre)
+	}
+}

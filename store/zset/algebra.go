@@ -227,12 +227,12 @@ func (a *Algebra) filterFirst(present bool, use func([]Item) bool) {
 func (a *Algebra) intersect(use func([]Item) bool) { a.filterFirst(true, use) }
 
 func (a *Algebra) unite(inputs []Input) {
-	longest := 0
+	longest, total := 0, 0
 	for i := range inputs {
-		longest = max(longest, inputs[i].length)
+		longest, total = max(longest, inputs[i].length), total+inputs[i].length
 	}
 	a.result = slices.Grow(a.result, longest)
-	a.index.reserve(longest)
+	a.index.reserve(min(total, 2*longest))
 	var hashes [collection.BatchMax]uint32
 	for i := range inputs {
 		a.batches(&inputs[i], func(batch []Item) bool {

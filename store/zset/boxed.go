@@ -80,6 +80,12 @@ func (b boxed) count(passed func(*node) int) int {
 }
 
 func (b boxed) countScores(end order) int {
+	switch {
+	case end <= orderOf(math.Inf(-1)):
+		return 0
+	case end > orderOf(math.Inf(1)):
+		return b.len()
+	}
 	return b.count(func(n *node) int { return n.below(end) })
 }
 
@@ -152,44 +158,54 @@ func (b boxed) prefetchEntry(ref arena.Ref) {
 	arena.PrefetchPair(b.arena.Pointer(ref), usualSize)
 }
 
-// cursor is a slot of the bottom level.
+// cursor is a slot of the bottom level, or one step beyond its node.
 type cursor struct {
 	*node
-	slot int
+	slot, step int
 }
 
-// move goes one slot on or back. There must be one.
-func (c cursor) move(a *arena.Arena, step int) cursor {
-	switch c.slot += step; c.slot {
-	case c.count:
-		return cursor{arena.At[node](a, c.next), 0}
-	case -1:
-		previous := arena.At[node](a, c.previous)
-		return cursor{previous, previous.count - 1}
+// gather moves over as many members as fit in batch, and starts to load their entries.
+func (b boxed) gather(c *cursor, batch []slot) {
+	n, at := c.node, c.slot
+	for i := range batch {
+		if at == n.count {
+			n, at = arena.At[node](b.arena, n.next), 0
+		} else if at < 0 {
+			n = arena.At[node](b.arena, n.previous)
+			at = n.count - 1
+		}
+		batch[i] = slot{n.orders[at], uint64(n.ref(at))}
+		at += c.step
 	}
-	return c
+	c.node, c.slot = n, at
+	for _, s := range batch {
+		b.prefetchEntry(arena.Ref(s.place))
+	}
 }
 
+// each visits one batch while the next is on its way from memory.
 func (b boxed) each(first, count int, reverse bool, visit Visitor) {
-	const lead = 16 // entries on their way from memory
-	step := 1
+	const batchSize = 12
+	c := cursor{step: 1}
 	if reverse {
-		first, step = first+count-1, -1
+		first, c.step = first+count-1, -1
 	}
 	var p path
 	b.list.seekRank(b.arena, &p, first, b.len())
-	var coming [lead]arena.Ref
-	at := cursor{arena.At[node](b.arena, p[0].ref), p[0].slot - step}
-	for i := range count + min(count, lead) {
-		if due := i - min(count, lead); due >= 0 {
-			e := table.EntryAt(b.arena, coming[due%lead])
-			visit(e.Key(), scoreOf(e))
+	c.node, c.slot = arena.At[node](b.arena, p[0].ref), p[0].slot
+	var room [2][batchSize]slot
+	var due []slot
+	for turn := 0; count > 0 || len(due) > 0; turn ^= 1 {
+		coming := room[turn][:min(count, batchSize)]
+		b.gather(&c, coming)
+		for _, s := range due {
+			e, score := table.EntryAt(b.arena, arena.Ref(s.place)), s.order.score()
+			if s.order == zeroOrder {
+				score = scoreOf(e) // for its sign
+			}
+			visit(e.Key(), score)
 		}
-		if i < count {
-			at = at.move(b.arena, step)
-			coming[i%lead] = at.ref(at.slot)
-			b.prefetchEntry(coming[i%lead])
-		}
+		due, count = coming, count-len(coming)
 	}
 }
 

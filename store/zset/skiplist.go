@@ -55,19 +55,18 @@ func (l *skiplist) descend(a *arena.Arena, p *path, passed func(*node) int) *nod
 		p[level].ref, p[level].slot = ref, slot
 		ref = express.links[slot].down
 	}
+	// A search of the orders loads them all at once; the rest should come with them.
+	const refsAt = nodeSlots / lineSlots * lineSize
+	for offset := refsAt; offset < arena.SizeOf[node](); offset += 2 * lineSize {
+		arena.PrefetchPair(a.Pointer(ref+arena.Ref(offset)), lineSize)
+	}
 	p[0].ref = ref
 	return arena.At[node](a, ref)
 }
 
-// approach is descend for a member. It starts to load the part of the bottom
-// node that a search of its orders does not.
+// approach is descend for a member.
 func (l *skiplist) approach(a *arena.Arena, p *path, o order, member []byte) *node {
-	bottom := l.descend(a, p, func(n *node) int { return n.upTo(a, o, member) })
-	const refsAt = nodeSlots / lineSlots * lineSize
-	for offset := refsAt; offset < arena.SizeOf[node](); offset += 2 * lineSize {
-		arena.PrefetchPair(a.Pointer(p[0].ref+arena.Ref(offset)), lineSize)
-	}
-	return bottom
+	return l.descend(a, p, func(n *node) int { return n.upTo(a, o, member) })
 }
 
 // seekEntry finds an entry that is in the list. Among equal scores the bottom

@@ -193,6 +193,10 @@ func (m Mode) resolve(old, score float64) (float64, Outcome) {
 	return score, Updated
 }
 
+// ScoreRoom holds the scores for AddAll, so that bulk loads of the usual batch
+// sizes leave no garbage.
+type ScoreRoom [4096]float64
+
 // AddAll is Add for each score and every stride-th member. As in Redis, too many
 // for a listpack make a skiplist, whether or not they turn out to be new.
 func (z Set) AddAll(scores []float64, members [][]byte, stride int, mode Mode) (added, updated int) {

@@ -4,6 +4,7 @@ package geo
 
 import (
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store/zset"
 )
 
 // Family returns the commands.
@@ -23,7 +24,7 @@ func Family() command.Family {
 		generalSyntax = " <FROMMEMBER member|FROMLONLAT longitude:float latitude:float>" +
 			" <BYRADIUS radius:float" + unit + "|BYBOX width:float height:float" + unit + "> [ASC|DESC]" + count
 	)
-	read, finder := command.KeyAt(1, reads), &finder{}
+	read, finder, room := command.KeyAt(1, reads), &finder{}, new(zset.ScoreRoom)
 	run := func(f form) func(*command.Call) error {
 		return func(c *command.Call) error { return finder.search(c, f) }
 	}
@@ -49,7 +50,8 @@ func Family() command.Family {
 	return command.Family{Group: "geo", ACL: command.ACLGeo, Collections: true, Specs: []*command.Spec{{
 		Name: "geoadd", Since: "3.2.0", Summary: "Add places to a geo index, or move them.",
 		Syntax: "key [NX|XX] [CH] <longitude:float latitude:float member>...",
-		Arity:  -5, Flags: grows | command.Brief, Keys: command.KeyAt(1, command.RW|command.Update), Member: 4, Run: add,
+		Arity:  -5, Flags: grows | command.Brief, Keys: command.KeyAt(1, command.RW|command.Update), Member: 4,
+		Run: func(c *command.Call) error { return add(c, room) },
 	}, {
 		Name: "geopos", Since: "3.2.0", Summary: "Read the coordinates of places.", Syntax: "key [member...]",
 		Arity: -2, Flags: command.ReadOnly | command.Brief, Keys: read, Member: 2, Run: positions,

@@ -69,7 +69,7 @@ func replyPoint(w *resp.Writer, score float64) {
 	w.Double(p.Latitude)
 }
 
-func add(c *command.Call) error {
+func add(c *command.Call, room *zset.ScoreRoom) error {
 	var mode zset.Mode
 	places, countUpdates := c.Args[2:], false
 	for ; len(places) > 0; places = places[1:] {
@@ -86,7 +86,6 @@ func add(c *command.Call) error {
 	if len(places) == 0 || len(places)%3 != 0 || mode == zset.OnlyNew|zset.OnlyExisting {
 		return command.ErrSyntax
 	}
-	var room [8]float64
 	scores := room[:0]
 	for i := 0; i < len(places); i += 3 {
 		p, err := parsePoint(places[i:])

@@ -72,7 +72,9 @@ func (q *query) find(hits []hit) []hit {
 		}
 		if int64(len(hits)/2) > q.count {
 			hits = q.keepBest(hits)
-			cutoff = hits[len(hits)-1].metres * q.direction
+			if cutoff = hits[len(hits)-1].metres * q.direction; q.direction > 0 {
+				area.Narrow(cutoff)
+			}
 		}
 		return true
 	}

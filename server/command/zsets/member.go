@@ -8,16 +8,17 @@ import (
 
 func memberSpecs() []*command.Spec {
 	const fastRead = command.ReadOnly | command.Fast
+	room := new(zset.ScoreRoom)
 	return []*command.Spec{{
 		Name: "zadd", Since: "1.2.0", Summary: "Add members to a sorted set, or change their scores.",
 		Syntax: "key [NX|XX] [GT|LT] [CH] [INCR] <score:float member>...",
 		Arity:  -4, Flags: grows | command.Fast, Keys: command.KeyAt(1, command.RW|command.Update), Member: 3,
-		Run: func(c *command.Call) error { return add(c, 0) },
+		Run: func(c *command.Call) error { return add(c, 0, room) },
 	}, {
 		Name: "zincrby", Since: "1.2.0", Summary: "Add to the score of a member, which starts at zero.",
 		Syntax: "key increment:float member",
 		Arity:  4, Flags: grows | command.Fast, Keys: command.KeyAt(1, command.RW|command.Access|command.Update), Member: 3,
-		Run: func(c *command.Call) error { return add(c, zset.Increment) },
+		Run: func(c *command.Call) error { return add(c, zset.Increment, room) },
 	}, {
 		Name: "zrem", Since: "1.2.0", Summary: "Remove members from a sorted set.", Syntax: "key member...",
 		Arity: -3, Flags: command.Write | command.Fast, Keys: command.KeyAt(1, command.RW|command.Delete), Member: 2, Run: remove,
@@ -90,13 +91,12 @@ func (o *addOptions) take(arg []byte) (isOption bool) {
 }
 
 // add is ZINCRBY too, which in Redis also reads options where its increment is.
-func add(c *command.Call, mode zset.Mode) error {
+func add(c *command.Call, mode zset.Mode, room *zset.ScoreRoom) error {
 	options := addOptions{mode: mode}
 	pairs, err := options.parse(c.Args[2:])
 	if err != nil {
 		return err
 	}
-	var room [8]float64
 	scores := room[:0]
 	for i := 0; i < len(pairs); i += 2 {
 		score, err := command.Float(pairs[i])
