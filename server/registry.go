@@ -8,6 +8,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/connection"
 	"github.com/kermes-db/kermes/server/command/debug"
 	"github.com/kermes-db/kermes/server/command/geo"
+	"github.com/kermes-db/kermes/server/command/hashes"
 	"github.com/kermes-db/kermes/server/command/hyperloglog"
 	"github.com/kermes-db/kermes/server/command/introspection"
 	"github.com/kermes-db/kermes/server/command/keyspace"
@@ -16,6 +17,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/messaging"
 	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/scripts"
+	"github.com/kermes-db/kermes/server/command/sets"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/transfer"
@@ -24,6 +26,7 @@ import (
 	"github.com/kermes-db/kermes/server/replicas"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/hash"
 	"github.com/kermes-db/kermes/store/list"
 	"github.com/kermes-db/kermes/store/set"
 	"github.com/kermes-db/kermes/store/str"
@@ -32,6 +35,7 @@ import (
 
 func valueTypes() []store.Type {
 	return []store.Type{
+		hash.Type{},
 		list.Type{},
 		set.Type{},
 		str.Type{},
@@ -52,6 +56,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		hyperloglog.Family(),
 		geo.Family(),
 		keyspace.Databases(saver.AfterFlushAll),
+		hashes.Family(),
 		keyspace.Family(),
 		lists.Family(),
 		memory.Family(e),
@@ -59,6 +64,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		replicas.Family(e, saver.Walker),
 		saving.Family(e, saver),
 		scripts.Family(e),
+		sets.Family(),
 		strings.Family(),
 		transactions.Family(e),
 		transfer.Family(e),

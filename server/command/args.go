@@ -77,6 +77,9 @@ func Float(arg []byte) (float64, error) {
 	return 0, ErrNotFloat
 }
 
+// FloatTextMax is room for the text of any everyday sum; longer ones go to the Go heap.
+const FloatTextMax = 64
+
 // AddInts is a+b for the commands that increment.
 func AddInts(a, b int64) (int64, error) {
 	if sum := a + b; (sum > a) == (b > 0) {

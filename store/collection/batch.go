@@ -1,6 +1,9 @@
 package collection
 
-import "github.com/kermes-db/kermes/encoding/rdbcodec"
+import (
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
+	"github.com/kermes-db/kermes/store"
+)
 
 // Batch holds strings of a saved value until there are enough to Warm a table for.
 type Batch struct {
@@ -8,6 +11,12 @@ type Batch struct {
 	count int
 	bytes []byte
 }
+
+// Borrow takes Store.Buffer away for the strings, so that others who want it meanwhile start a new one.
+func (b *Batch) Borrow(s *store.Store) { b.bytes, s.Buffer = s.Buffer[:0], nil }
+
+// Return undoes Borrow.
+func (b *Batch) Return(s *store.Store) { KeepBuffer(s, b.bytes) }
 
 // Full reports whether the batch should be used before another member is read.
 // There is room for a field and its value until it is.

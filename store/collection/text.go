@@ -6,6 +6,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
+	"github.com/kermes-db/kermes/store/effect"
 )
 
 // Text is a member, field or value in the form that it was found in: bytes, or
@@ -75,6 +76,15 @@ func (t Text) Save(w *rdbcodec.Writer) {
 	}
 }
 
+// Propagate adds the text to an effect.
+func (t Text) Propagate(b effect.Builder) {
+	if t.bytes == nil {
+		b.Int(t.integer)
+	} else {
+		b.Arg(t.bytes)
+	}
+}
+
 // Buffer is a slice of texts that one command after another reuses.
 type Buffer struct{ texts []Text }
 
@@ -88,4 +98,15 @@ func (b *Buffer) Keep(texts []Text) []Text {
 		b.texts = texts
 	}
 	return texts
+}
+
+// WorthListing reports whether that many random draws among count members are
+// quicker once all are in a slice. A draw walks half of a listpack, and takes a
+// few tries in a table.
+func WorthListing(boxed bool, count, draws int) bool {
+	const listpackDrawsMin, listedMax = 4, 1 << 20
+	if boxed {
+		return draws >= count && count <= listedMax
+	}
+	return draws >= listpackDrawsMin
 }

@@ -13,9 +13,10 @@ import (
 // large set overlap. A result is built by the steps that Redis takes, because
 // its encoding, and with that its order, depends on them.
 
-// Algebra combines sets. It is only room for a batch, and does one thing at a time.
+// Algebra combines sets. It is only room to work in, and does one thing at a time.
 type Algebra struct {
 	batch [collection.BatchMax]Member
+	built store.Key
 }
 
 // batches passes the members of a set to visit until that returns false.
@@ -51,13 +52,22 @@ func filter(members []Member, sets []View, inAll bool) []Member {
 	return members
 }
 
-func bySize(a, b View) int { return cmp.Compare(a.count, b.count) }
+func bySize(a, b View) int       { return cmp.Compare(a.count, b.count) }
+func largestFirst(a, b View) int { return cmp.Compare(b.count, a.count) }
+
+// is reports whether two views are of the same key.
+func (v *View) is(other View) bool {
+	return v.boxed && v.table == other.table || len(v.body) > 0 && len(other.body) > 0 && &v.body[0] == &other.body[0]
+}
+
+func isEmpty(v View) bool { return v.count == 0 }
 
 // Intersect passes the members that all sets have to visit, some at a time, until
-// it returns false. Like the other operations it may reorder sets.
+// it returns false. Like the other operations it spoils the slice.
 func (a *Algebra) Intersect(sets []View, visit func([]Member) bool) {
 	slices.SortStableFunc(sets, bySize)
-	a.batches(&sets[0], func(members []Member) bool { return visit(filter(members, sets[1:], true)) })
+	others := slices.DeleteFunc(sets[1:], sets[0].is)
+	a.batches(&sets[0], func(members []Member) bool { return visit(filter(members, others, true)) })
 }
 
 // BuildIntersection makes the intersection the value of a missing key. Like
@@ -69,7 +79,7 @@ func (a *Algebra) BuildIntersection(k *store.Key, sets []View) {
 		collection.Pack{}.Put(k, store.TypeSet, listed)
 	}
 	a.Intersect(sets, func(members []Member) bool {
-		addDistinct(k, members)
+		addBatch(k, members)
 		return true
 	})
 	if v := Read(k); v.width == 0 && fitsIntset(k.Store(), v.count) {
@@ -79,28 +89,104 @@ func (a *Algebra) BuildIntersection(k *store.Key, sets []View) {
 
 // toIntset converts a set if all its members are integers.
 func toIntset(k *store.Key, v *View) {
-	var room [128]int64
-	integers, width := room[:0], intset.Width16
+	var room [integersRoom]int64
+	integers := room[:0]
 	for m := range v.All {
 		integer, ok := m.Int()
 		if !ok {
 			return
 		}
-		integers, width = append(integers, integer), max(width, intset.WidthOf(integer))
+		integers = append(integers, integer)
 	}
 	slices.Sort(integers)
-	body := k.PutInline(store.TypeSet, variantOf(width), len(integers)*int(width))
-	for i, integer := range integers {
+	putIntset(k, integers)
+}
+
+// integersRoom is how many integers are sorted on the stack.
+const integersRoom = 256
+
+func putIntset(k *store.Key, sorted []int64) {
+	width := intset.Width16
+	if len(sorted) > 0 {
+		width = max(intset.WidthOf(sorted[0]), intset.WidthOf(sorted[len(sorted)-1]))
+	}
+	body := k.PutInline(store.TypeSet, variantOf(width), len(sorted)*int(width))
+	for i, integer := range sorted {
 		intset.Put(body, width, i, integer)
 	}
 }
 
-// addDistinct is addBatch for members that are known to be new.
-func addDistinct(k *store.Key, members []Member) { addBatch(k, members) }
+func hasText(v View) bool { return v.width == 0 }
 
-// BuildUnion makes the union the value of a missing key.
+// Union is Intersect for the members that any set has. It may use the store's scratch key.
+func (a *Algebra) Union(s *store.Store, sets []View, visit func([]Member) bool) {
+	// Up to here, looking a member up in the sets before its own beats collecting them all.
+	const setsMax = 4
+	sets = slices.DeleteFunc(sets, isEmpty)
+	switch {
+	case !slices.ContainsFunc(sets, hasText):
+		a.visitBuilt(s, visit, func(k *store.Key) { a.BuildUnion(k, sets) })
+	case len(sets) > setsMax:
+		a.visitBuilt(s, visit, func(k *store.Key) {
+			toTable(k, slices.MaxFunc(sets, bySize).count)
+			a.addSets(k, sets)
+		})
+	default:
+		slices.SortFunc(sets, largestFirst)
+		for i, more := 0, true; i < len(sets) && more; i++ {
+			a.batches(&sets[i], func(members []Member) bool {
+				more = visit(filter(members, sets[:i], false))
+				return more
+			})
+		}
+	}
+}
+
+func (a *Algebra) visitBuilt(s *store.Store, visit func([]Member) bool, build func(*store.Key)) {
+	a.built = s.Scratch()
+	build(&a.built)
+	v := Read(&a.built)
+	a.batches(&v, visit)
+	a.built.Delete()
+}
+
+// BuildUnion is BuildIntersection for the union.
 func (a *Algebra) BuildUnion(k *store.Key, sets []View) {
-	newIntset(k)
+	sets = slices.DeleteFunc(sets, isEmpty)
+	total, largest, s := 0, 0, k.Store()
+	for i := range sets {
+		total, largest = total+sets[i].count, max(largest, sets[i].count)
+	}
+	const sortedMax = 1 << 12
+	switch {
+	case !fitsIntset(s, largest) && largest > s.Settings.SetMaxListpackEntries:
+		toTable(k, largest)
+	case total <= sortedMax && !slices.ContainsFunc(sets, hasText):
+		mergeIntsets(k, sets, total)
+		return
+	default:
+		newIntset(k)
+	}
+	a.addSets(k, sets)
+}
+
+func mergeIntsets(k *store.Key, sets []View, total int) {
+	var room [integersRoom]int64
+	integers := slices.Grow(room[:0], total)
+	for i := range sets {
+		v := &sets[i]
+		for index := range v.count {
+			integers = append(integers, intset.At(v.body, v.width, index))
+		}
+	}
+	slices.Sort(integers)
+	integers = slices.Compact(integers)
+	if putIntset(k, integers); len(integers) > 0 && !fitsIntset(k.Store(), len(integers)) {
+		toTable(k, 0)
+	}
+}
+
+func (a *Algebra) addSets(k *store.Key, sets []View) {
 	for i := range sets {
 		a.batches(&sets[i], func(members []Member) bool {
 			addBatch(k, members)
@@ -109,19 +195,49 @@ func (a *Algebra) BuildUnion(k *store.Key, sets []View) {
 	}
 }
 
-// BuildDifference makes the members that only the first set has the value of a missing key.
+// Difference is Union for the members that only the first set has.
+func (a *Algebra) Difference(s *store.Store, sets []View, visit func([]Member) bool) {
+	if sets, lookUp := planDifference(sets); lookUp {
+		a.batches(&sets[0], func(members []Member) bool { return visit(filter(members, sets[1:], false)) })
+	} else {
+		a.visitBuilt(s, visit, func(k *store.Key) { a.subtract(k, sets) })
+	}
+}
+
+// BuildDifference is BuildIntersection for the difference.
 func (a *Algebra) BuildDifference(k *store.Key, sets []View) {
-	if others, ok := subtrahends(sets); ok {
-		newIntset(k)
-		a.batches(&sets[0], func(members []Member) bool {
-			addDistinct(k, filter(members, others, false))
-			return true
-		})
+	sets, lookUp := planDifference(sets)
+	if !lookUp {
+		a.subtract(k, sets)
 		return
 	}
+	newIntset(k)
+	a.batches(&sets[0], func(members []Member) bool {
+		addBatch(k, filter(members, sets[1:], false))
+		return true
+	})
+}
+
+// planDifference returns the sets that matter, and whether looking each member
+// of the first up in the others is less work than to subtract.
+func planDifference(sets []View) (planned []View, lookUp bool) {
+	if slices.ContainsFunc(sets[1:], sets[0].is) {
+		sets[0] = View{}
+	}
+	others, total := slices.DeleteFunc(sets[1:], isEmpty), sets[0].count
+	// The largest is the most likely to rule a member out.
+	slices.SortFunc(others, largestFirst)
+	for i := range others {
+		total += others[i].count
+	}
+	return sets[:1+len(others)], sets[0].count*(1+len(others))/2 <= total
+}
+
+// subtract copies the first set and removes the members of the others.
+func (a *Algebra) subtract(k *store.Key, sets []View) {
 	a.BuildUnion(k, sets[:1])
-	for i := range sets[1:] {
-		a.batches(&sets[1+i], func(members []Member) bool {
+	for i := 1; i < len(sets); i++ {
+		a.batches(&sets[i], func(members []Member) bool {
 			if k.Boxed() {
 				collection.Warm(collection.TableOf(k), members, 1)
 			}
@@ -131,20 +247,4 @@ func (a *Algebra) BuildDifference(k *store.Key, sets []View) {
 			return true
 		})
 	}
-}
-
-// subtrahends returns the sets after the first that have members, largest
-// first, and whether looking each member of the first up in them is less work
-// than copying it and removing theirs.
-func subtrahends(sets []View) (others []View, lookUp bool) {
-	others = sets[1:]
-	slices.SortStableFunc(others, func(a, b View) int { return bySize(b, a) })
-	for len(others) > 0 && others[len(others)-1].count == 0 {
-		others = others[:len(others)-1]
-	}
-	total := sets[0].count
-	for i := range others {
-		total += others[i].count
-	}
-	return others, sets[0].count*(1+len(others))/2 <= total
 }

@@ -197,7 +197,7 @@ func Remove(k *store.Key, m Member) bool {
 	return found
 }
 
-// Pop removes count members at random, fewer than the set has, after passing each to visit.
+// Pop removes count members at random, after passing each to visit. The set must have that many.
 func Pop(k *store.Key, count int, visit func(Member)) {
 	s := k.Store()
 	before := s.Changes()
@@ -207,7 +207,7 @@ func Pop(k *store.Key, count int, visit func(Member)) {
 	switch {
 	case !v.boxed && count > 1:
 		popInline(k, &v, count, visit)
-	case v.boxed && (v.count-count)*moveRatio <= count:
+	case v.boxed && count > 1 && (v.count-count)*moveRatio <= count:
 		popMost(k, &v, count, visit)
 	default:
 		for range count {

@@ -154,13 +154,15 @@ func (w *world) checkAlgebra() {
 		}
 	}
 	var a Algebra
+	intersect := func(_ *store.Store, sets []View, visit func([]Member) bool) { a.Intersect(sets, visit) }
 	for _, operation := range []struct {
 		build func(*store.Key, []View)
+		visit func(*store.Store, []View, func([]Member) bool)
 		holds func(string) bool
 	}{
-		{a.BuildUnion, func(string) bool { return true }},
-		{a.BuildIntersection, func(m string) bool { return seen[m] == count }},
-		{a.BuildDifference, func(m string) bool { return first[m] && seen[m] == 1 }},
+		{a.BuildUnion, a.Union, func(string) bool { return true }},
+		{a.BuildIntersection, intersect, func(m string) bool { return seen[m] == count }},
+		{a.BuildDifference, a.Difference, func(m string) bool { return first[m] && seen[m] == 1 }},
 	} {
 		want, result := model{}, w.db.Store().Scratch()
 		for m := range seen {
@@ -170,6 +172,14 @@ func (w *world) checkAlgebra() {
 		}
 		operation.build(&result, slices.Clone(sets))
 		require.Equal(w.t, want, contents(w.t, &result))
+		var visited []Member
+		operation.visit(w.db.Store(), slices.Clone(sets), func(members []Member) bool {
+			for _, m := range members {
+				visited = append(visited, member(text(m)))
+			}
+			return true
+		})
+		require.Equal(w.t, want, modelOf(w.t, visited))
 	}
 }
 

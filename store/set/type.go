@@ -113,6 +113,8 @@ func loadMembers(k *store.Key, r *rdbcodec.Reader) {
 		toTable(k, collection.Claimed(count))
 	}
 	var batch collection.Batch
+	batch.Borrow(k.Store())
+	defer batch.Return(k.Store())
 	for ; count > 0 && r.Err() == nil; batch.Reset() {
 		for ; count > 0 && !batch.Full(); count-- {
 			batch.Read(r)

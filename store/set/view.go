@@ -161,3 +161,8 @@ func (v *View) Scan(cursor table.Cursor, count int, found []Member) ([]Member, t
 	})
 	return found, cursor
 }
+
+// WorthListing reports whether that many draws are quicker from a Sample of all members than by Random.
+func (v *View) WorthListing(draws int) bool {
+	return v.width == 0 && collection.WorthListing(v.boxed, v.count, draws)
+}

@@ -87,9 +87,6 @@ func add(c *command.Call, increment int64) error {
 	return nil
 }
 
-// floatTextMax is room for any everyday number; longer ones go to the Go heap.
-const floatTextMax = 64
-
 func incrByFloat(c *command.Call) error {
 	k := c.DB.Write(c.Args[1])
 	value, err := floatValue(&k)
@@ -103,7 +100,7 @@ func incrByFloat(c *command.Call) error {
 	if value = value.Add(increment); value.IsInf() || value.IsNaN() {
 		return command.ErrNaNOrInf
 	}
-	var buffer [floatTextMax]byte
+	var buffer [command.FloatTextMax]byte
 	text := value.Append(buffer[:0])
 	str.UpdateText(&k, text)
 	k.Notify(event.String, "incrbyfloat")

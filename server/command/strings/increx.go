@@ -203,7 +203,7 @@ func incrExFloat(c *command.Call, o *increxOptions) error {
 	if applied.IsInf() {
 		return command.Error("ERR applied increment would be Infinity")
 	}
-	var valueBuffer, appliedBuffer [floatTextMax]byte
+	var valueBuffer, appliedBuffer [command.FloatTextMax]byte
 	text := value.Append(valueBuffer[:0])
 	c.Reply.Array(2)
 	c.Reply.DoubleText(text)
