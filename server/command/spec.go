@@ -22,6 +22,8 @@ type Spec struct {
 	// Member is the position of an argument that is looked up in the first key's
 	// value, so that it can be prefetched.
 	Member int
+	// Secrets lists the positions that Redacted hides. They may lie past the end.
+	Secrets func(args [][]byte) []int
 
 	// Run replies and returns nil, or returns an error without having replied.
 	// The number of arguments has been checked. A container has Subcommands, and

@@ -47,6 +47,16 @@ func (c *Config) Get(patterns []string) []Pair {
 	return pairs
 }
 
+// SecretNames lists the settings whose values stay out of logs.
+func (c *Config) SecretNames() (names []string) {
+	for _, s := range c.table() {
+		if s.has(sensitive) {
+			names = append(names, s.name)
+		}
+	}
+	return names
+}
+
 // Set answers CONFIG SET, for a client that is local or not: it makes every
 // change or none. Errors are Redis's replies, without the leading "ERR ".
 //

@@ -37,7 +37,7 @@ func Family(e *executor.Executor, process Process) command.Family {
 			Arity: -3, Flags: privileged, Run: h.configGet,
 		}, {
 			Name: "set", Since: "2.0.0", Summary: "Change settings, all of them or none.", Syntax: "<parameter value>...",
-			Arity: -4, Flags: privileged, Tips: everywhere, Run: h.configSet,
+			Arity: -4, Flags: privileged, Tips: everywhere, Secrets: h.configSecrets, Run: h.configSet,
 		}, {
 			Name: "resetstat", Since: "2.0.0", Summary: "Set the counters of INFO back to zero.",
 			Arity: 2, Flags: privileged, Tips: everywhere, Run: h.configResetStat,

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"slices"
+
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
 )
@@ -36,6 +38,16 @@ func (h handlers) configSet(c *command.Call) error {
 	}
 	h.Reconfigure()
 	return c.ReplyOK()
+}
+
+func (h handlers) configSecrets(args [][]byte) (positions []int) {
+	secret := h.Config.SecretNames()
+	for at, arg := range args {
+		if slices.ContainsFunc(secret, func(name string) bool { return command.Is(arg, name) }) {
+			positions = append(positions, at+1)
+		}
+	}
+	return positions
 }
 
 func (h handlers) configResetStat(c *command.Call) error {

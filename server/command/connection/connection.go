@@ -44,11 +44,11 @@ func Family(e *executor.Executor) command.Family {
 		Arity: 1, Flags: leaving, Run: h.reset,
 	}, {
 		Name: "auth", Since: "1.0.0", Summary: "Log in.", Syntax: "[username] password",
-		Arity: -2, Flags: handshake, Run: h.auth,
+		Arity: -2, Flags: handshake, Secrets: command.SecretsFrom(1), Run: h.auth,
 	}, {
 		Name: "hello", Since: "6.0.0", Summary: "Choose the protocol, log in and learn about the server.",
 		Syntax: "[protover:int [AUTH username password] [SETNAME clientname]]",
-		Arity:  -1, Flags: handshake, Run: h.hello,
+		Arity:  -1, Flags: handshake, Secrets: command.SecretsAfter(1, map[string]int{"auth": 2}), Run: h.hello,
 	}, {
 		Name: "client", Since: "2.4.0", Summary: "Inspect and manage connections.",
 		Arity: -2, Subcommands: h.clientSubcommands(),

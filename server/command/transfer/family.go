@@ -48,7 +48,7 @@ func Family(e *executor.Executor) command.Family {
 			}
 			return found
 		},
-		Run: h.migrate,
+		Secrets: command.SecretsAfter(firstOption, map[string]int{"auth": 1, "auth2": 2}), Run: h.migrate,
 	}}}
 }
 
