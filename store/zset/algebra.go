@@ -62,7 +62,8 @@ type Input struct {
 	Key    store.Key
 	Weight float64
 
-	length int
+	length       int
+	repeatsFirst bool // it is the same key as the first input
 }
 
 func (in *Input) plain() bool { return in.Key.Exists() && in.Key.Type() == store.TypeSet }
@@ -75,7 +76,8 @@ type Algebra struct {
 	result []Item
 	index  itemIndex
 	batch  [collection.BatchMax]Item
-	digits []byte // the text of members that plain sets hold as integers
+	totals [collection.BatchMax]float64 // the combined scores of a batch that is being filtered
+	digits []byte                       // the text of members that plain sets hold as integers
 }
 
 // Reset forgets the inputs and the result.
@@ -141,14 +143,15 @@ func (a *Algebra) measure(op Operation) {
 	if op != Difference {
 		slices.SortStableFunc(a.Inputs, func(x, y Input) int { return x.length - y.length })
 	}
+	for i := 1; i < len(a.Inputs); i++ {
+		a.Inputs[i].repeatsFirst = string(a.Inputs[i].Key.Name()) == string(a.Inputs[0].Key.Name())
+	}
 }
 
-// batches passes an input's members to use, with their weighted scores, until it returns false.
+// batches passes an input's members to use until it returns false.
 func (a *Algebra) batches(in *Input, use func([]Item) bool) {
 	batch := a.batch[:0]
-	add := func(member []byte, score float64) {
-		batch = append(batch, Item{member, zeroIfNaN(a.Aggregate.weigh(score, in.Weight))})
-	}
+	add := func(member []byte, score float64) { batch = append(batch, Item{member, score}) }
 	if !in.plain() {
 		for first, more := 0, true; more && first < in.length; first += len(a.batch) {
 			Set{key: &in.Key}.Range(first, min(in.length-first, len(a.batch)), false, add)
@@ -182,9 +185,15 @@ func (a *Algebra) textOf(member set.Member) []byte {
 	return a.digits[start:]
 }
 
-// filter keeps the items of a batch that an input has, merging their scores, or
-// those that it lacks.
+// filter keeps the items of a batch that an input has, merging their scores
+// into the totals, or those that it lacks.
 func (a *Algebra) filter(batch []Item, in *Input, present bool) []Item {
+	if in.repeatsFirst {
+		for i, item := range batch {
+			a.totals[i] = a.Aggregate.merge(a.totals[i], a.Aggregate.weigh(item.Score, in.Weight))
+		}
+		return batch
+	}
 	if in.Key.Exists() && in.Key.Boxed() {
 		var texts [collection.BatchMax]collection.Text
 		for i, item := range batch {
@@ -197,7 +206,7 @@ func (a *Algebra) filter(batch []Item, in *Input, present bool) []Item {
 	if plain {
 		view = set.Read(&in.Key)
 	}
-	for _, item := range batch {
+	for i, item := range batch {
 		var found bool
 		score := 1.0
 		if plain {
@@ -205,20 +214,34 @@ func (a *Algebra) filter(batch []Item, in *Input, present bool) []Item {
 		} else {
 			score, found = Set{key: &in.Key}.Score(item.Member)
 		}
+		if found != present {
+			continue
+		}
+		total := a.totals[i]
 		if found {
-			item.Score = a.Aggregate.merge(item.Score, a.Aggregate.weigh(score, in.Weight))
+			total = a.Aggregate.merge(total, a.Aggregate.weigh(score, in.Weight))
 		}
-		if found == present {
-			kept = append(kept, item)
-		}
+		a.totals[len(kept)] = total
+		kept = append(kept, item)
 	}
 	return kept
 }
 
+// weighFirst weighs a score that may become a total as it is.
+func (a *Algebra) weighFirst(score float64, in *Input) float64 {
+	return zeroIfNaN(a.Aggregate.weigh(score, in.Weight))
+}
+
 func (a *Algebra) filterFirst(present bool, use func([]Item) bool) {
 	a.batches(&a.Inputs[0], func(batch []Item) bool {
+		for i, item := range batch {
+			a.totals[i] = a.weighFirst(item.Score, &a.Inputs[0])
+		}
 		for i := 1; i < len(a.Inputs) && len(batch) > 0; i++ {
 			batch = a.filter(batch, &a.Inputs[i], present)
+		}
+		for i := range batch {
+			batch[i].Score = a.totals[i]
 		}
 		return use(batch)
 	})
@@ -235,10 +258,12 @@ func (a *Algebra) unite(inputs []Input) {
 	a.index.reserve(min(total, 2*longest))
 	var hashes [collection.BatchMax]uint32
 	for i := range inputs {
-		a.batches(&inputs[i], func(batch []Item) bool {
+		in := &inputs[i]
+		a.batches(in, func(batch []Item) bool {
 			a.index.reserve(len(a.result) + len(batch))
 			a.index.hashAll(batch, hashes[:])
 			for i, item := range batch {
+				item.Score = a.weighFirst(item.Score, in)
 				if slot := a.index.find(a.result, item.Member, hashes[i]); slot.used() {
 					known := &a.result[slot.item()]
 					known.Score = a.Aggregate.merge(known.Score, item.Score)
@@ -256,6 +281,9 @@ func (a *Algebra) unite(inputs []Input) {
 func (a *Algebra) subtract(keep func([]Item) bool) []Item {
 	others, othersLength := a.Inputs[1:], 0
 	for i := range others {
+		if others[i].repeatsFirst {
+			return nil
+		}
 		othersLength += others[i].length
 	}
 	if a.Inputs[0].length*(len(others)-1) <= othersLength {
@@ -269,7 +297,7 @@ func (a *Algebra) subtract(keep func([]Item) bool) []Item {
 		a.index.hashAll(batch, hashes[:])
 		for i, item := range batch {
 			if !a.index.find(a.result, item.Member, hashes[i]).used() {
-				a.result = append(a.result, item)
+				a.result = append(a.result, Item{item.Member, a.weighFirst(item.Score, &a.Inputs[0])})
 			}
 		}
 		return true
