@@ -18,6 +18,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/sets"
+	"github.com/kermes-db/kermes/server/command/sorting"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/transfer"
@@ -65,6 +66,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		saving.Family(e, saver),
 		scripts.Family(e),
 		sets.Family(),
+		sorting.Family(e.InScript),
 		strings.Family(),
 		transactions.Family(e),
 		transfer.Family(e),

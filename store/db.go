@@ -71,17 +71,22 @@ const (
 	Count
 	// EvenExpired finds a key that has expired, instead of deleting it.
 	EvenExpired
+
+	// ForReading and ForWriting are for the commands whose speed matters most:
+	// opening a Key in place spares the copy that Read and Write make.
+	ForReading = Touch | Count
+	ForWriting = Touch
 )
 
 // Read opens a key for a command that reads its value.
 func (db *DB) Read(name []byte) (k Key) {
-	k.Open(db, name, Touch|Count)
+	k.Open(db, name, ForReading)
 	return k
 }
 
 // Write opens a key for a command that may change it.
 func (db *DB) Write(name []byte) (k Key) {
-	k.Open(db, name, Touch)
+	k.Open(db, name, ForWriting)
 	return k
 }
 

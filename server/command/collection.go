@@ -28,11 +28,11 @@ func (c *Call) ReplyTexts(texts []collection.Text) {
 // value of length elements that was built on the scratch key, or deletes it if
 // there are none, and replies with the length.
 func (c *Call) StoreResult(destination []byte, result *store.Key, length int, class event.Class, eventName string) error {
-	k := c.DB.Write(destination)
 	if length == 0 {
 		result.Delete()
-		k.DeleteAndNotify()
+		c.DB.DeleteDestination(destination)
 	} else {
+		k := c.DB.Write(destination)
 		k.Take(result, store.NoDeadline)
 		k.Notify(class, eventName)
 	}

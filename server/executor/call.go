@@ -37,6 +37,9 @@ func (e *Executor) Connection() *client.Client {
 // Nested reports whether the running command is inside a transaction or script.
 func (e *Executor) Nested() bool { return e.frames.depth > 1 }
 
+// InScript reports whether a script made the running call.
+func (e *Executor) InScript() bool { return e.Client() != e.Connection() }
+
 // run runs a connection's command, which has passed all checks.
 func (e *Executor) run(c *client.Client, spec *command.Spec, args [][]byte) {
 	if wait := e.runOutermost(c, spec, spec.Run, args); wait != nil {

@@ -94,7 +94,9 @@ func (e *Executor) readAhead(w *window, c *client.Client) (exhausted bool) {
 		} else {
 			spec = nil
 		}
-		w.requests[w.count] = request{c, spec, at, start, len(extended), firstKey}
+		// Field by field: a struct that is built and then copied stalls on its own stores.
+		r := &w.requests[w.count]
+		r.client, r.spec, r.at, r.start, r.end, r.firstKey = c, spec, at, start, len(extended), firstKey
 		w.count++
 	}
 	return false

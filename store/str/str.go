@@ -60,8 +60,7 @@ func Set(k *store.Key, value []byte, deadline int64) {
 
 // UpdateInt stores the result of arithmetic, keeping the deadline.
 func UpdateInt(k *store.Key, value int64) {
-	var digits [20]byte
-	update(k, whole, number.AppendInt(digits[:0], value))
+	number.AppendInt(k.PutInline(store.TypeString, whole, number.IntLen(value))[:0], value)
 }
 
 // UpdateText is UpdateInt for a number that is already formatted.

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/list"
 )
@@ -28,7 +29,7 @@ func editSpecs() []*command.Spec {
 
 func set(c *command.Call) error {
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forWriting); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	if !l.Exists() {
@@ -52,7 +53,7 @@ func insert(c *command.Call) error {
 		return command.ErrSyntax
 	}
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forWriting); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	if !l.Exists() {
@@ -76,7 +77,7 @@ func remove(c *command.Call) error {
 		return err
 	}
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forWriting); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	if !l.Exists() {
@@ -101,7 +102,7 @@ func trim(c *command.Call) error {
 		return err
 	}
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forWriting); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	if l.Exists() {

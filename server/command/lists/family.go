@@ -7,15 +7,11 @@ import (
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/command"
-	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/list"
 )
 
 const (
-	forReading = store.Touch | store.Count
-	forWriting = store.Touch
-
 	grows = command.Write | command.DenyOOM
 	takes = command.RW | command.Access | command.Delete
 )

@@ -82,7 +82,7 @@ func pop(c *command.Call, end list.End) (err error) {
 		}
 	}
 	var l list.List
-	switch err := l.Open(c.DB, c.Args[1], forWriting); {
+	switch err := l.Open(c.DB, c.Args[1], store.ForWriting); {
 	case err != nil:
 		return err
 	case l.Exists() && counted:
@@ -100,7 +100,7 @@ func pop(c *command.Call, end list.End) (err error) {
 // openFirst opens the first of the keys that exists, or else the last.
 func openFirst(c *command.Call, l *list.List, names [][]byte) error {
 	for _, name := range names {
-		if err := l.Open(c.DB, name, forWriting); err != nil || l.Exists() {
+		if err := l.Open(c.DB, name, store.ForWriting); err != nil || l.Exists() {
 			return err
 		}
 	}
@@ -196,7 +196,7 @@ func move(c *command.Call, from, to list.End, plainName string) (err error) {
 		}
 	}
 	var source, other list.List
-	switch err := source.Open(c.DB, c.Args[1], forWriting); {
+	switch err := source.Open(c.DB, c.Args[1], store.ForWriting); {
 	case err != nil:
 		return err
 	case !source.Exists() && blocks(c) && c.MayBlock:
@@ -206,7 +206,7 @@ func move(c *command.Call, from, to list.End, plainName string) (err error) {
 	}
 	target := &source
 	if string(c.Args[1]) != string(c.Args[2]) {
-		if target = &other; other.Open(c.DB, c.Args[2], forWriting) != nil {
+		if target = &other; other.Open(c.DB, c.Args[2], store.ForWriting) != nil {
 			return store.ErrWrongType
 		}
 	}

@@ -2,6 +2,7 @@ package lists
 
 import (
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/list"
 )
@@ -24,7 +25,7 @@ func pushSpecs() []*command.Spec {
 
 func push(c *command.Call, end list.End, creates bool) error {
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forWriting); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	if creates || l.Exists() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/list"
 )
 
@@ -28,7 +29,7 @@ func readSpecs() []*command.Spec {
 
 func length(c *command.Call) error {
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forReading); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForReading); err != nil {
 		return err
 	}
 	return c.ReplyInt(l.Len())
@@ -48,7 +49,7 @@ func parseIndex(arg []byte, length int) (int, error) {
 
 func index(c *command.Call) error {
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forReading); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForReading); err != nil {
 		return err
 	}
 	if !l.Exists() {
@@ -79,7 +80,7 @@ func readRange(c *command.Call) error {
 		return err
 	}
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forReading); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForReading); err != nil {
 		return err
 	}
 	first, count := command.Range(start, stop, l.Len())
@@ -127,7 +128,7 @@ func position(c *command.Call) error {
 		return err
 	}
 	var l list.List
-	if err := l.Open(c.DB, c.Args[1], forReading); err != nil {
+	if err := l.Open(c.DB, c.Args[1], store.ForReading); err != nil {
 		return err
 	}
 	if !o.counted {

@@ -73,7 +73,8 @@ func parseExtended(text []byte, refusal error) (number.Extended, error) {
 }
 
 func add(c *command.Call, increment int64) error {
-	k := c.DB.Write(c.Args[1])
+	var k store.Key
+	k.Open(c.DB, c.Args[1], store.ForWriting)
 	value, err := intValue(&k)
 	if err != nil {
 		return err

@@ -33,7 +33,8 @@ func getSpecs() []*command.Spec {
 }
 
 func get(c *command.Call) error {
-	k := c.DB.Read(c.Args[1])
+	var k store.Key
+	k.Open(c.DB, c.Args[1], store.ForReading)
 	return replyValue(c, &k)
 }
 

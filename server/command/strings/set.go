@@ -46,7 +46,8 @@ func setKeys(args [][]byte, found []command.KeyRef) []command.KeyRef {
 
 func set(c *command.Call) error {
 	if len(c.Args) == 3 {
-		k := c.DB.Write(c.Args[1])
+		var k store.Key
+		k.Open(c.DB, c.Args[1], store.ForWriting)
 		storeValue(&k, c.Args[2], store.NoDeadline)
 		return c.ReplyOK()
 	}

@@ -1,0 +1,198 @@
+package sorting
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/kermes-db/kermes/encoding/listpack"
+	"github.com/kermes-db/kermes/encoding/number"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/hash"
+	"github.com/kermes-db/kermes/store/str"
+)
+
+// table is the elements being sorted. It holds copies, since looking up a
+// pattern may expire a key or a field that earlier bytes came from.
+type table struct {
+	items []item
+	bytes []byte
+}
+
+type span struct{ start, end int }
+
+type item struct {
+	// rank decides most comparisons: a number in a form that sorts as an
+	// integer, or the first eight bytes of the text.
+	rank    uint64
+	element span
+	text    span // what decides among equal ranks; its start is -1 if a pattern found nothing
+}
+
+func (t *table) keep(text []byte) span {
+	t.bytes = append(t.bytes, text...)
+	return span{len(t.bytes) - len(text), len(t.bytes)}
+}
+
+func (t *table) at(s span) []byte { return t.bytes[s.start:s.end] }
+
+func (t *table) add(element []byte) {
+	kept := t.keep(element)
+	t.items = append(t.items, item{element: kept, text: kept})
+}
+
+func (t *table) weigh(db *store.DB, r *request) (err error) {
+	by, i := newPattern([]byte("#")), 0
+	if r.by != nil {
+		by = *r.by
+	}
+	for weight, found := range t.lookUp(db, []pattern{by}) {
+		switch it := &t.items[i]; {
+		case !r.alpha:
+			score, ok := number.ParseFloat(weight)
+			if !found {
+				score, ok = 0, true
+			}
+			if it.rank = rankOf(score); !ok {
+				err = command.Error("ERR One or more scores can't be converted into double")
+			}
+		case !found:
+			it.text.start = -1
+		default:
+			var start [8]byte
+			copy(start[:], weight)
+			if it.rank = binary.BigEndian.Uint64(start[:]); r.by != nil {
+				it.text = t.keep(weight)
+			}
+		}
+		i++
+	}
+	return err
+}
+
+func rankOf(score float64) uint64 {
+	if score >= 0 {
+		return math.Float64bits(score) | 1<<63
+	}
+	return ^math.Float64bits(score)
+}
+
+func (t *table) compare(a, b item) int {
+	if a.rank != b.rank {
+		return cmp.Compare(a.rank, b.rank)
+	}
+	if a.text.start < 0 || b.text.start < 0 {
+		if order := cmp.Compare(min(a.text.start, 0), min(b.text.start, 0)); order != 0 {
+			return order
+		}
+	} else if order := bytes.Compare(t.at(a.text), t.at(b.text)); order != 0 {
+		return order
+	}
+	// Redis leaves this order to chance, which would let a replica differ.
+	return bytes.Compare(t.at(a.element), t.at(b.element))
+}
+
+// sort leaves only the items that LIMIT keeps.
+func (t *table) sort(r *request) {
+	compare := t.compare
+	if r.descending {
+		compare = func(a, b item) int { return t.compare(b, a) }
+	}
+	first, count := r.window(len(t.items))
+	// For a short page, only the items that beat the worst kept so far are sorted.
+	const pageMin = 32
+	if needed := max(first+count, pageMin); 4*needed < len(t.items) {
+		best := t.items[:0]
+		var worst *item
+		for _, it := range t.items {
+			if worst != nil && compare(it, *worst) >= 0 {
+				continue
+			}
+			if best = append(best, it); len(best) == 2*needed {
+				slices.SortFunc(best, compare)
+				best, worst = best[:needed], &best[needed-1]
+			}
+		}
+		t.items = best
+	}
+	slices.SortFunc(t.items, compare)
+	t.items = t.items[first : first+count]
+}
+
+// pattern is the argument of BY or GET: "#" for the element, or a key's name
+// with a "*" for it and perhaps "->field" after that.
+type pattern struct {
+	before, after, field []byte
+	namesKeys, isElement bool
+}
+
+func newPattern(arg []byte) pattern {
+	var p pattern
+	// Redis searches a pattern as a C string.
+	searched, _, _ := bytes.Cut(arg, []byte{0})
+	star := bytes.IndexByte(searched, '*')
+	if p.isElement, p.namesKeys = string(searched) == "#", star >= 0; !p.namesKeys {
+		return p
+	}
+	p.before, p.after = arg[:star], arg[star+1:]
+	if arrow := bytes.Index(searched[star+1:], []byte("->")); arrow >= 0 && star+1+arrow+2 < len(searched) {
+		p.after, p.field = p.after[:arrow], p.after[arrow+2:]
+	}
+	return p
+}
+
+// lookUp yields what each pattern gives for each item, valid until the next.
+func (t *table) lookUp(db *store.DB, patterns []pattern) iter.Seq2[[]byte, bool] {
+	return func(yield func([]byte, bool) bool) {
+		var names [][]byte
+		var nameBytes []byte
+		var scratch listpack.Scratch
+		for batch := range slices.Chunk(t.items, max(store.PrefetchMax/len(patterns), 1)) {
+			names, nameBytes = names[:0], nameBytes[:0]
+			for _, it := range batch {
+				for i := range patterns {
+					if p, start := &patterns[i], len(nameBytes); p.namesKeys {
+						nameBytes = append(append(append(nameBytes, p.before...), t.at(it.element)...), p.after...)
+						names = append(names, nameBytes[start:])
+					}
+				}
+			}
+			db.Prefetch(names, 1)
+			next := 0
+			for _, it := range batch {
+				for i := range patterns {
+					var value []byte
+					p := &patterns[i]
+					found := p.isElement
+					if found {
+						value = t.at(it.element)
+					} else if p.namesKeys {
+						value, found = p.read(db, names[next], &scratch)
+						next++
+					}
+					if !yield(value, found) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (p *pattern) read(db *store.DB, name []byte, scratch *listpack.Scratch) (value []byte, found bool) {
+	switch k := db.Read(name); {
+	case !k.Exists():
+	case p.field == nil && k.Type() == store.TypeString:
+		return str.Bytes(&k), true
+	case p.field != nil && k.Type() == store.TypeHash:
+		var field hash.Field
+		if field.Find(&k, p.field); field.Exists() && !k.Store().Expired(field.Deadline()) {
+			return field.Value().Bytes(scratch), true
+		}
+	}
+	return nil, false
+}
