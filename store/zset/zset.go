@@ -193,6 +193,10 @@ func (m Mode) resolve(old, score float64) (float64, Outcome) {
 	return score, Updated
 }
 
+// CallSkiplist gives a set that exists that encoding name. There is nothing to
+// announce: neither watchers nor a snapshot see another value.
+func (z Set) CallSkiplist() { z.key.SetVariant(asSkiplist) }
+
 // ScoreRoom holds the scores for AddAll, so that bulk loads of the usual batch
 // sizes leave no garbage.
 type ScoreRoom [4096]float64
@@ -202,8 +206,7 @@ type ScoreRoom [4096]float64
 func (z Set) AddAll(scores []float64, members [][]byte, stride int, mode Mode) (added, updated int) {
 	if len(scores) > z.key.Store().Settings.ZsetMaxListpackEntries {
 		if z.expected = len(scores); z.key.Exists() {
-			// Nothing to announce: neither watchers nor a snapshot see another value.
-			z.key.SetVariant(asSkiplist)
+			z.CallSkiplist()
 		}
 	}
 	for i, score := range scores {

@@ -2,8 +2,6 @@
 package sorting
 
 import (
-	"math"
-
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
@@ -192,7 +190,7 @@ func (t *table) read(k *store.Key, r *request) error {
 		if err != nil {
 			return err
 		}
-		z.Expect(math.MaxInt32) // Redis leaves a sorted set that it has sorted as a skiplist.
+		z.CallSkiplist() // Redis leaves a sorted set that it has sorted as a skiplist.
 		first, count := span(z.Len())
 		if backwards {
 			first = z.Len() - first - count
