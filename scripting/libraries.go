@@ -78,8 +78,7 @@ func (e *Engine) LoadLibrary(source string, replace bool, timeout time.Duration)
 	if err != nil {
 		return nil, err
 	}
-	replaced := e.libraries[name]
-	if replaced != nil && !replace {
+	if e.libraries[name] != nil && !replace {
 		return nil, fmt.Errorf("Library '%s' already exists", name)
 	}
 	library := &Library{Name: name, Source: source}
@@ -89,17 +88,9 @@ func (e *Engine) LoadLibrary(source string, replace bool, timeout time.Duration)
 	if len(library.Functions) == 0 {
 		return nil, errors.New("No functions registered")
 	}
-	for _, function := range library.Functions {
-		if rival := e.Function([]byte(function.Name)); rival != nil && rival.library != replaced {
-			return nil, fmt.Errorf("Function %s already exists", function.Name)
-		}
+	if err := e.addLibrary(library); err != nil {
+		return nil, err
 	}
-	e.DeleteLibrary(name)
-	for _, function := range library.Functions {
-		e.functions[strings.ToLower(function.Name)] = function
-	}
-	e.libraries[name] = library
-	e.libraryBytes += len(source)
 	return library, nil
 }
 

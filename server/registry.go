@@ -45,7 +45,7 @@ func valueTypes() []store.Type {
 }
 
 func families(e *executor.Executor, p *process, saver *snapshots.Saver) []command.Family {
-	return []command.Family{
+	return append([]command.Family{
 		// These come first: others add to their subcommands and to their sections of INFO.
 		admin.Family(e, p),
 		connection.Family(e),
@@ -69,8 +69,6 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		sorting.Family(e.InScript),
 		strings.Family(),
 		transactions.Family(e),
-		transfer.Family(e),
-		transfer.Asking(),
 		zsets.Family(),
-	}
+	}, transfer.Families(e)...)
 }

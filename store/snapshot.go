@@ -22,7 +22,7 @@ type Snapshot struct {
 	sources []*source
 	held    map[arena.Ref]heldBox
 	writing arena.Ref // the box that is partly written
-	adopted int       // estimated bytes of the dropped boxes and flushed keyspaces
+	flushed int       // estimated bytes of the flushed keyspaces
 }
 
 // source is a keyspace that the walk is not done with.
@@ -68,21 +68,12 @@ func (s *Store) BeginSnapshot() *Snapshot {
 	return s.snapshot
 }
 
-// DisplacedBytes is the memory of the old entries that wait to be written.
-func (n *Snapshot) DisplacedBytes() int {
-	size := 0
-	for _, from := range n.sources {
-		size += from.keys.DisplacedBytes()
-	}
-	return size
-}
-
 // HeldBytes estimates all memory that is in use only because of a snapshot.
 func (s *Store) HeldBytes() int {
 	if s.snapshot == nil {
 		return 0
 	}
-	return s.snapshot.DisplacedBytes() + s.snapshot.adopted
+	return int(s.Arena.Held()) + s.snapshot.flushed
 }
 
 // sizeSamples is how many elements an estimate of a value's size looks at.
@@ -129,7 +120,7 @@ func (n *Snapshot) retireSources() (done bool) {
 	for len(n.sources) > 0 && !n.sources[0].keys.Walking() {
 		from := n.sources[0]
 		if n.sources = n.sources[1:]; from.flushed {
-			n.adopted -= from.size
+			n.flushed -= from.size
 			n.store.discardKeyspace(from.keyspace)
 		}
 	}
@@ -148,7 +139,7 @@ func (n *Snapshot) continueBox(w *rdbcodec.Writer, limit int) (done bool) {
 	n.writing = 0
 	delete(n.held, box)
 	if held.dropped {
-		n.adopted -= held.size
+		n.store.Arena.Hold(-held.size)
 		n.store.freeBox(held.id, box)
 	}
 	return true
@@ -173,7 +164,7 @@ func (n *Snapshot) adoptBox(box arena.Ref) bool {
 	held, ok := n.held[box]
 	if ok {
 		held.dropped, held.size = true, n.store.types[held.id].Size(n.store, box, sizeSamples)
-		n.adopted += held.size
+		n.store.Arena.Hold(held.size)
 		n.held[box] = held
 	}
 	return ok
@@ -185,7 +176,7 @@ func (n *Snapshot) adoptKeyspace(space *keyspace) bool {
 	if at >= 0 {
 		from := n.sources[at]
 		from.flushed, from.size = true, space.keys.Size(sizeSamples)
-		n.adopted += from.size
+		n.flushed += from.size
 	}
 	return at >= 0
 }

@@ -9,7 +9,7 @@ import (
 type Contents struct {
 	Format rdbcodec.Format
 	// Libraries are the sources of the function libraries.
-	Libraries [][]byte
+	Libraries []string
 	// IdleTimes keeps each key's last use, for servers that evict by it. Use
 	// counters are kept whenever the store has them.
 	IdleTimes bool
@@ -50,10 +50,10 @@ func NewEncoder(s *store.Store, contents Contents) *Encoder {
 	return e
 }
 
-func writeLibraries(w *rdbcodec.Writer, sources [][]byte) {
+func writeLibraries(w *rdbcodec.Writer, sources []string) {
 	for _, source := range sources {
 		w.Opcode(rdbcodec.OpFunction2)
-		w.String(source)
+		w.String([]byte(source))
 	}
 }
 
@@ -65,14 +65,6 @@ func (e *Encoder) Step(limit int) (done bool) {
 		e.snapshot = nil
 	}
 	return e.snapshot == nil
-}
-
-// RetainedBytes is the memory of old data that is kept only for this Encoder.
-func (e *Encoder) RetainedBytes() int {
-	if e.snapshot == nil {
-		return 0
-	}
-	return e.snapshot.DisplacedBytes()
 }
 
 func (e *Encoder) beginKey(record store.Record) {

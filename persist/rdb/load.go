@@ -39,7 +39,7 @@ type Options struct {
 type Loaded struct {
 	Header
 	// Libraries are the sources of the function libraries, for the caller to compile.
-	Libraries [][]byte
+	Libraries []string
 	// Keys were stored, Expired ones dropped, and Empty ones had no elements.
 	Keys, Expired, Empty int
 }
@@ -192,7 +192,7 @@ func (l *loader) loadRecord() (more bool) {
 	case rdbcodec.OpSlotInfo:
 		_, _, _ = r.Length(), r.Length(), r.Length()
 	case rdbcodec.OpFunction2:
-		l.Libraries = append(l.Libraries, r.AppendString(nil))
+		l.Libraries = append(l.Libraries, string(r.String()))
 	default:
 		if !next.code.IsType(l.Format) {
 			refuseRecord(r, next.code)

@@ -32,7 +32,7 @@ func (d *Dumper) Key(k *store.Key) ([]byte, error) {
 }
 
 // Libraries returns the payload of function libraries, given their sources.
-func (d *Dumper) Libraries(sources [][]byte) ([]byte, error) {
+func (d *Dumper) Libraries(sources []string) ([]byte, error) {
 	writeLibraries(d.start(), sources)
 	return d.seal()
 }
@@ -79,4 +79,25 @@ func Restore(k *store.Key, payload []byte) error {
 		return ErrBadData
 	}
 	return nil
+}
+
+// ReadLibraries returns the sources in a payload of FUNCTION DUMP. Its errors are in Redis's words.
+func ReadLibraries(payload []byte) (sources []string, err error) {
+	body, format, err := rdbcodec.Open(payload)
+	if err != nil {
+		return nil, err
+	}
+	for r := rdbcodec.NewReader(body, format); len(r.Buffered()) > 0; {
+		switch rdbcodec.Code(r.Byte()) {
+		case rdbcodec.OpFunction2:
+			if sources = append(sources, string(r.String())); r.Err() != nil {
+				return nil, errors.New("Failed loading library payload")
+			}
+		case rdbcodec.OpFunctionPreGA:
+			return nil, errors.New("Pre-GA function format not supported")
+		default:
+			return nil, errors.New("given type is not a function")
+		}
+	}
+	return sources, nil
 }

@@ -8,7 +8,11 @@ import (
 
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/persist/rdb"
+	"github.com/kermes-db/kermes/scripting"
 )
+
+// libraryLoadTimeMax lets a library that FUNCTION LOAD took load on a far slower machine, but not hang the start.
+const libraryLoadTimeMax = 60 * scripting.LoadTimeMax
 
 // LoadFile is Load for a whole file. For a missing one the error is fs.ErrNotExist.
 func (s *Saver) LoadFile(path string, options rdb.Options) (rdb.Loaded, error) {
@@ -42,6 +46,13 @@ func (s *Saver) Load(r *rdbcodec.Reader, options rdb.Options) (rdb.Loaded, error
 	if err != nil {
 		return loaded, err
 	}
+	policy := scripting.Append
+	if options.Merge {
+		policy = scripting.Replace
+	}
+	if err := s.e.Scripts.RestoreLibraries(loaded.Libraries, policy, libraryLoadTimeMax); err != nil {
+		return loaded, fmt.Errorf("a function library: %w", err)
+	}
 	s.loaded = rdb.Loaded{Keys: loaded.Keys, Expired: loaded.Expired}
 	log.Noticef("Loaded RDB version %d, produced by version %s", loaded.Format.Version,
 		cmp.Or(loaded.Field("valkey-ver"), loaded.Field("redis-ver"), "unknown"))
@@ -71,4 +82,5 @@ func (s *Saver) DropData() {
 	defer data.Quietly()()
 	data.Flush(data.DBs()...)
 	data.ReapAll()
+	s.e.Scripts.FlushLibraries()
 }

@@ -30,9 +30,11 @@ func (w *Walker) pace() {
 	p := &w.pacer
 	var excess int64
 	if w.current != nil {
+		memory := w.e.Store.Arena
+		w.current.retainedPeak = max(w.current.retainedPeak, memory.Held())
 		// Neither figure will do alone: new keys are no burden that waiting would
 		// lift, and a deleted value that the walk still holds has added nothing.
-		excess = min(int64(w.current.retained()), w.e.Store.Arena.Used()-p.usedAtStart)
+		excess = min(memory.Held(), memory.Used()-p.usedAtStart)
 	}
 	held := !p.heldSince.IsZero()
 	switch {

@@ -44,7 +44,7 @@ type Saver struct {
 
 	saves, failuresInARow int
 	lastSeconds           int64
-	lastRetained          int
+	lastRetained          int64
 	loaded                rdb.Loaded
 }
 
@@ -203,7 +203,7 @@ func (s *Saver) tick() {
 // AfterFlushAll keeps the flushed data from coming back from the dump.
 func (s *Saver) AfterFlushAll() {
 	// A FLUSHALL that is replayed from the log is older than the dump.
-	if s.e.Store.KeepExpired {
+	if s.e.Loading() {
 		return
 	}
 	if s.cancelBackground(); len(s.e.Config.Save) > 0 {
@@ -228,13 +228,14 @@ func (s *Saver) saveAtShutdown(options config.ShutdownOptions) error {
 // report uses Redis's names for copy-on-write memory and the forked child's
 // progress, for old data that the walk retains and the walk's progress.
 func (s *Saver) report(w *info.Writer) {
-	var retained, peak, keys, total int
+	var retained, peak int64
+	var keys, total int
 	if at := slices.IndexFunc(s.open, func(job *Job) bool { return job.walk != nil && !job.cancelled.Load() }); at >= 0 {
 		retained, peak = s.open[at].RetainedBytes()
 		keys, total = s.open[at].Progress()
 	}
-	w.Count("current_cow_peak", peak)
-	w.Count("current_cow_size", retained)
+	w.Int("current_cow_peak", peak)
+	w.Int("current_cow_size", retained)
 	w.Textf("current_fork_perc", "%.2f", 100*float64(keys)/float64(max(total, 1)))
 	w.Count("current_save_keys_processed", keys)
 	w.Count("current_save_keys_total", total)
@@ -253,7 +254,7 @@ func (s *Saver) report(w *info.Writer) {
 	w.Int("rdb_current_bgsave_time_sec", seconds)
 	w.Count("rdb_saves", s.saves)
 	w.Count("rdb_saves_consecutive_failures", s.failuresInARow)
-	w.Count("rdb_last_cow_size", s.lastRetained)
+	w.Int("rdb_last_cow_size", s.lastRetained)
 	w.Count("rdb_last_load_keys_expired", s.loaded.Expired)
 	w.Count("rdb_last_load_keys_loaded", s.loaded.Keys)
 }

@@ -30,7 +30,7 @@ type walk struct {
 	encoder      *rdb.Encoder
 	limit        int // bytes in a chunk
 	keysSent     int
-	retainedPeak int
+	retainedPeak int64
 
 	// Shared with the writing goroutine.
 	parts     chan part // with room for every chunk, so that sending never waits
@@ -74,10 +74,7 @@ func (w *Walker) begin(jobs []*Job) *walk {
 			out.copies = append(out.copies, &fileCopy{job: job})
 		}
 	}
-	contents := rdb.Contents{Format: out.format, IdleTimes: evictsByIdleTime(cfg)}
-	if w.Libraries != nil {
-		contents.Libraries = w.Libraries()
-	}
+	contents := rdb.Contents{Format: out.format, Libraries: w.e.Scripts.Sources(), IdleTimes: evictsByIdleTime(cfg)}
 	k.encoder = rdb.NewEncoder(w.e.Store, contents)
 	go out.run()
 	return k
@@ -109,8 +106,7 @@ func keyDelay(setting int) time.Duration {
 }
 
 func evictsByIdleTime(cfg *config.Config) bool {
-	policy := cfg.Get([]string{"maxmemory-policy"})[0].Value
-	return strings.HasSuffix(policy, "-lru") || strings.HasSuffix(policy, "-lrm")
+	return strings.HasSuffix(cfg.MaxMemoryPolicy, "-lru") || strings.HasSuffix(cfg.MaxMemoryPolicy, "-lrm")
 }
 
 func (k *walk) canStep() bool { return len(k.spare) > 0 || k.abandoned.Load() }
@@ -137,12 +133,6 @@ func (k *walk) finish() {
 	for !k.step() {
 		continue
 	}
-}
-
-func (k *walk) retained() int {
-	bytes := k.encoder.RetainedBytes()
-	k.retainedPeak = max(k.retainedPeak, bytes)
-	return bytes
 }
 
 func (k *walk) hurry() {

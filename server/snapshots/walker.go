@@ -64,9 +64,6 @@ type Job struct {
 
 // Walker belongs to the executor's goroutine.
 type Walker struct {
-	// Libraries, if set, returns the sources of the function libraries.
-	Libraries func() [][]byte
-
 	e       *executor.Executor
 	current *walk  // the one that is encoding
 	queued  []*Job // not begun
@@ -224,11 +221,14 @@ func (j *Job) Progress() (keys, total int) {
 }
 
 // RetainedBytes returns the memory that the job's walk keeps old data in, now and at its peak.
-func (j *Job) RetainedBytes() (now, peak int) {
+func (j *Job) RetainedBytes() (now, peak int64) {
 	if j.walk == nil {
 		return 0, 0
 	}
-	return j.walk.retained(), j.walk.retainedPeak
+	if j.walk == j.walker.current {
+		now = j.walker.e.Store.Arena.Held()
+	}
+	return now, max(now, j.walk.retainedPeak)
 }
 
 // settle may be called on any goroutine, once.

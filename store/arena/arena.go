@@ -47,6 +47,7 @@ type Arena struct {
 	used        int64
 	active      int64
 	relocated   int64
+	held        int64
 	noHugePages bool
 }
 
@@ -83,6 +84,21 @@ func (a *Arena) Used() int64 { return a.used }
 
 // Active is the size of the slabs and runs that hold those blocks.
 func (a *Arena) Active() int64 { return a.active }
+
+// Held is the part of Used that is old data, kept only until a snapshot has passed it.
+func (a *Arena) Held() int64 { return a.held }
+
+// Hold adds to Held, or with a negative size takes from it.
+func (a *Arena) Hold(size int) { a.held += int64(size) }
+
+// HoldBlock counts a block as Held until FreeHeld.
+func (a *Arena) HoldBlock(ref Ref) { a.Hold(a.Size(ref)) }
+
+// FreeHeld is Free after HoldBlock.
+func (a *Arena) FreeHeld(ref Ref) {
+	a.Hold(-a.Size(ref))
+	a.Free(ref)
+}
 
 // Alloc returns a block of at least size bytes with undefined content. A size
 // that is a multiple of 8, or of 64, gets that alignment. Like Go's own

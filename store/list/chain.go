@@ -134,6 +134,7 @@ func (c chain) frozenWith(n *node) *frozenList {
 
 func (c chain) dropBlock(n *node) {
 	if frozen := c.frozenWith(n); frozen != nil {
+		frozen.arena.HoldBlock(n.block)
 		frozen.adopted = append(frozen.adopted, n.block)
 	} else {
 		c.store.Arena.Free(n.block)

@@ -166,7 +166,7 @@ func (f *frozenList) Save(w *rdbcodec.Writer, limit int) bool {
 		return false
 	}
 	for _, block := range f.adopted {
-		f.arena.Free(block)
+		f.arena.FreeHeld(block)
 	}
 	f.arena.Free(f.array)
 	return true

@@ -36,6 +36,7 @@ func New(t testing.TB, types ...store.Type) *store.Store {
 		s.Flush(s.DBs()...)
 		s.ReapAll()
 		require.Equal(t, empty, s.Arena.Used(), "leaked bytes")
+		require.Zero(t, s.Arena.Held())
 	})
 	return s
 }

@@ -128,6 +128,7 @@ func (f *frozenString) preserve(from, end int) {
 			f.oldPages = map[int]arena.Ref{}
 		}
 		f.oldPages[offset] = f.arena.Alloc(pageSize)
+		f.arena.HoldBlock(f.oldPages[offset])
 		copy(f.arena.Bytes(f.oldPages[offset], pageSize), f.livePage(offset))
 	}
 }
@@ -145,7 +146,7 @@ func (f *frozenString) Save(w *rdbcodec.Writer, limit int) bool {
 		page := f.livePage(f.written)
 		if old := f.oldPages[f.written]; old != 0 {
 			w.Raw(f.arena.Bytes(old, len(page)))
-			f.arena.Free(old)
+			f.arena.FreeHeld(old)
 		} else {
 			w.Raw(page)
 		}

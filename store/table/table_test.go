@@ -172,7 +172,7 @@ func TestWalkSeesOneMoment(t *testing.T) {
 			})
 		}
 		require.True(t, maps.Equal(want, got))
-		require.Zero(t, m.DisplacedBytes())
+		require.Zero(t, m.arena.Held())
 		m.check(m.Table)
 	}
 	free(m.Table)

@@ -10,10 +10,9 @@ import "github.com/kermes-db/kermes/store/arena"
 // pending. An entry stops being pending when the walk passes it, or when it is
 // about to change, in which case a copy is displaced to a list for the walk.
 type walkState struct {
-	pending        int
-	cursor         Cursor
-	displaced      arena.Ref // each node is the next node's Ref and then an entry
-	displacedBytes int
+	pending   int
+	cursor    Cursor
+	displaced arena.Ref // each node is the next node's Ref and then an entry
 }
 
 const linkSize = 8
@@ -34,9 +33,6 @@ func (t Table) Walking() bool { return t.h.walk.pending > 0 || t.h.walk.displace
 // Pending reports whether a walk still needs the entry as it is now.
 func (t Table) Pending(e Entry) bool { return e.mark() != t.h.epoch }
 
-// DisplacedBytes is the memory held by old entries that wait for the walk.
-func (t Table) DisplacedBytes() int { return t.h.walk.displacedBytes }
-
 func (t Table) preserve(e Entry) {
 	if t.Pending(e) {
 		t.Displace(e)
@@ -51,7 +47,7 @@ func (t Table) Displace(e Entry) {
 	*arena.At[arena.Ref](t.arena, node) = w.displaced
 	copy(t.arena.Bytes(node+linkSize, size), e.view(0, size))
 	w.displaced = node
-	w.displacedBytes += t.arena.Size(node)
+	t.arena.HoldBlock(node)
 	t.pass(e)
 }
 
@@ -68,8 +64,7 @@ func (t Table) WalkDisplaced(visit func(Entry) bool) bool {
 		node := w.displaced
 		more := visit(t.entry(node + linkSize))
 		w.displaced = *arena.At[arena.Ref](t.arena, node)
-		w.displacedBytes -= t.arena.Size(node)
-		t.arena.Free(node)
+		t.arena.FreeHeld(node)
 		if !more {
 			return false
 		}

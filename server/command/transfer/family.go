@@ -1,4 +1,4 @@
-// Package transfer is the commands that move keys between servers.
+// Package transfer is the commands that move keys and function libraries between servers.
 package transfer
 
 import (
@@ -11,19 +11,24 @@ import (
 const restoreSyntax = "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds:int] [FREQ frequency:int]"
 
 type handlers struct {
+	*executor.Executor
 	dumper  rdb.Dumper
 	targets targets
 }
 
-// Family returns the commands.
-func Family(e *executor.Executor) command.Family {
-	h := &handlers{targets: targets{}}
+// Families returns the commands, which are in three of Redis's groups.
+func Families(e *executor.Executor) []command.Family {
+	h := &handlers{Executor: e, targets: targets{}}
 	e.Hooks.Reconfigure = append(e.Hooks.Reconfigure, func() {
 		h.dumper.Format.Version, h.dumper.Compress = e.Config.RDBVersion, e.Config.RDBCompression
 	})
 	e.Hooks.Tick = append(e.Hooks.Tick, func() { h.targets.closeIdle(targetIdleMax) })
 	e.Hooks.Stopped = append(e.Hooks.Stopped, func() { h.targets.closeIdle(0) })
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("migrate_cached_sockets", len(h.targets)) })
+	return []command.Family{h.keyCommands(), clusterCommands(), h.functionCommands()}
+}
+
+func (h *handlers) keyCommands() command.Family {
 	moved := command.RW | command.Access | command.Delete
 	return command.Family{Group: "generic", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "dump", Since: "2.6.0", Summary: "Reply with a key's value in the form that RESTORE takes.", Syntax: "key",
@@ -52,8 +57,21 @@ func Family(e *executor.Executor) command.Family {
 	}}}
 }
 
-// Asking returns the form of RESTORE that cluster nodes send each other.
-func Asking() command.Family {
+func (h *handlers) functionCommands() command.Family {
+	return command.Family{Group: "scripting", ACL: command.ACLScripting, Specs: []*command.Spec{{
+		Name: "function", Subcommands: []*command.Spec{{
+			Name: "dump", Since: "7.0.0", Summary: "Reply with all libraries in the form that FUNCTION RESTORE takes.",
+			Arity: 2, Flags: command.NoScript, Run: h.functionDump,
+		}, {
+			Name: "restore", Since: "7.0.0", Summary: "Load the libraries in a reply of FUNCTION DUMP, all or none.",
+			Syntax: "serialized-value [FLUSH|APPEND|REPLACE]",
+			Arity:  -3, Flags: command.Write | command.DenyOOM | command.NoScript,
+			Tips: []string{command.TipAllShards, command.TipAllSucceeded}, Run: h.functionRestore,
+		}},
+	}}}
+}
+
+func clusterCommands() command.Family {
 	return command.Family{Group: "server", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "restore-asking", Since: "3.0.0", Summary: "RESTORE, as a cluster node sends it in a migration.", Syntax: restoreSyntax,
 		Arity: -4, Flags: command.Write | command.DenyOOM | command.Asking, ACL: command.ACLDangerous,
