@@ -44,11 +44,12 @@ func pin(pid int, cpus string) error {
 // contestant is a running server.
 type contestant struct {
 	*harness.Server
+	name   string
 	admin  *harness.Client
 	loader *harness.Client // Stays open, because a data set may include subscriptions.
 }
 
-func (b *bench) launch(name, cpus string) (*contestant, error) {
+func (b *bench) launch(name, cpus string, args ...string) (*contestant, error) {
 	program := b.kermes
 	if name != kermes {
 		var err error
@@ -56,11 +57,11 @@ func (b *bench) launch(name, cpus string) (*contestant, error) {
 			return nil, err
 		}
 	}
-	server, err := harness.LaunchUnder([]string{"taskset", "--cpu-list", cpus, program})
+	server, err := harness.LaunchUnder([]string{"taskset", "--cpu-list", cpus, program}, args...)
 	if err != nil {
 		return nil, err
 	}
-	c := &contestant{Server: server}
+	c := &contestant{Server: server, name: name}
 	if c.admin, err = c.Dial(); err == nil {
 		c.loader, err = c.Dial()
 	}
@@ -70,8 +71,8 @@ func (b *bench) launch(name, cpus string) (*contestant, error) {
 	return c, nil
 }
 
-func (b *bench) launchPinned(name string) (*contestant, error) {
-	return b.launch(name, strconv.Itoa(b.serverCPU))
+func (b *bench) launchPinned(name string, args ...string) (*contestant, error) {
+	return b.launch(name, strconv.Itoa(b.serverCPU), args...)
 }
 
 func (c *contestant) stop() {

@@ -77,6 +77,7 @@ func run() error {
 		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
 	}
 	shapes := slices.DeleteFunc(memoryShapes(), func(s shape) bool { return !selected(s.name) })
+	snapshots := slices.DeleteFunc(snapshotRows(), func(r snapshotRow) bool { return !selected(r.name) })
 	grows := selected(growthRow)
 	switch {
 	case len(names) == 0:
@@ -97,6 +98,7 @@ func run() error {
 		b.printTarget(t)
 	}
 	b.measureMemory(shapes)
+	b.measureSnapshots(snapshots)
 	if grows {
 		b.measureGrowth()
 	}
