@@ -114,14 +114,20 @@ func (k *Key) NotifySubkeys(class event.Class, name string, subkeys [][]byte) {
 // only if something will really change.
 func (k *Key) Edit() {
 	s := k.db.store
-	if k.db.id != scratchID {
-		s.changes++
-	}
+	k.CountChanges(1)
 	if s.snapshot != nil || len(s.observers) > 0 && !k.observed {
 		k.Announce()
 	}
 	if s.usage.kind == LastChange && k.Exists() {
 		k.body.setAccess(s.usage.fresh)
+	}
+}
+
+// CountChanges adjusts the store's Changes, for a step that changed many
+// elements or none that counts. What happens to the scratch key never does.
+func (k *Key) CountChanges(delta int) {
+	if k.db.id != scratchID {
+		k.db.store.CountChanges(delta)
 	}
 }
 
@@ -207,7 +213,7 @@ func (k *Key) Recreate(create func()) {
 	}
 	old := k.Type()
 	k.Delete()
-	k.db.store.CountChanges(-1)
+	k.CountChanges(-1)
 	create()
 	k.notifyOverwrite(old, k.Type())
 }

@@ -160,8 +160,7 @@ func (s *Store) Lapsed(deadline int64) bool { return deadline <= s.now && !s.Kee
 // Changes counts the changes ever made. Expiry is not one.
 func (s *Store) Changes() int64 { return s.changes }
 
-// CountChanges adjusts Changes, for a step that changed many elements, or for
-// expiry inside a value.
+// CountChanges adjusts Changes for a command as a whole. A type uses Key.CountChanges.
 func (s *Store) CountChanges(delta int) { s.changes += int64(delta) }
 
 // SetChanges is CountChanges for a caller that knows what the count should be.

@@ -124,6 +124,7 @@ func TestTheDoorTellsOfEveryChange(t *testing.T) {
 	set(db, "a", "2", s.Now()+5)
 	scratch := s.Scratch()
 	str.Set(&scratch, []byte("unseen"), store.NoDeadline)
+	scratch.CountChanges(-1)
 	require.EqualValues(t, 2, s.Changes())
 
 	s.SetNow(s.Now() + 6)

@@ -47,7 +47,7 @@ func (p Pack) Splice(k *store.Key, offset, remove, insert, count int) []byte {
 	head := countSize(count)
 	if old := countSize(p.Count); old != head {
 		k.Splice(0, old, head)
-		k.Store().CountChanges(-1)
+		k.CountChanges(-1)
 	}
 	room := k.Splice(head+offset, remove, insert)
 	binary.PutUvarint(k.Inline(), uint64(count))

@@ -61,7 +61,7 @@ func noteExpired(k *store.Key, name Text) {
 func DeleteIfEmpty(k *store.Key) {
 	if k.Exists() && Len(k) == 0 {
 		k.DeleteAndNotify()
-		k.Store().CountChanges(-1)
+		k.CountChanges(-1)
 	}
 }
 

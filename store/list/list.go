@@ -95,7 +95,7 @@ func inlineLimits(setting int) (bytes, count int) {
 func (l *List) prepare(values ...[]byte) {
 	if !l.Exists() {
 		clear(l.PutInline(store.TypeList, 0, countSize))
-		l.Store().CountChanges(-1)
+		l.CountChanges(-1)
 	}
 	if l.Boxed() {
 		return
@@ -118,7 +118,7 @@ func (l *List) boxUnlessRoomFor(extraCount, extraBytes int) {
 		copy(c.grow(Tail, count, len(body)), body)
 	}
 	l.PutBox(store.TypeList, 0, c.ref)
-	l.Store().CountChanges(-1)
+	l.CountChanges(-1)
 }
 
 // unboxIfSmall waits for half the limits, so that a list near them does not flip back and forth.
@@ -136,7 +136,7 @@ func (l *List) unboxIfSmall() {
 		s.Buffer = append(s.Buffer, n.body(s.Arena)...)
 	}
 	copy(l.PutInline(store.TypeList, 0, len(s.Buffer)), s.Buffer)
-	s.CountChanges(-1)
+	l.CountChanges(-1)
 }
 
 func (l *List) spliceInline(offset, remove, insert, countDelta int) []byte {
@@ -174,7 +174,7 @@ func (l *List) Push(end End, values ...[]byte) {
 		s.Buffer = listpack.Append(s.Buffer, listpack.FromBytes(values[i]))
 	}
 	copy(l.grow(end, len(values), len(s.Buffer)), s.Buffer)
-	s.CountChanges(len(values) - 1)
+	l.CountChanges(len(values) - 1)
 }
 
 // Drop removes count elements, at most Len, from an end.
@@ -182,7 +182,7 @@ func (l *List) Drop(end End, count int) {
 	if count == 0 {
 		return
 	}
-	l.Store().CountChanges(count - 1)
+	l.CountChanges(count - 1)
 	if l.Boxed() {
 		l.Edit()
 		l.chain().drop(end, count)
@@ -271,7 +271,7 @@ func (l *List) removeFromNode(at int, end End, needle listpack.Element, limit in
 	}
 	removed = len(offsets)
 	span := offsets[removed-1] + size - offsets[0]
-	s.CountChanges(removed - 1)
+	l.CountChanges(removed - 1)
 	if !l.Boxed() {
 		copy(l.spliceInline(offsets[0], span, len(s.Buffer), -removed), s.Buffer)
 		return removed

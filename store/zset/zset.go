@@ -280,7 +280,7 @@ func (z Set) box(variant store.Variant) {
 	b := NewBuilder(s, max(z.Len()+1, collection.Expected(z.expected)))
 	z.Range(0, z.Len(), false, b.Add)
 	z.key.PutBox(store.TypeZset, variant, b.finishBox())
-	s.CountChanges(-1)
+	z.key.CountChanges(-1)
 }
 
 func (z Set) addBoxed(member []byte, score float64, mode Mode) (float64, Outcome) {
@@ -345,7 +345,7 @@ func (z Set) removePacked(p *packed, at spot, count int) {
 		return
 	}
 	p.remove(z.key, at, count)
-	z.key.Store().CountChanges(-1) // It both edits and splices.
+	z.key.CountChanges(-1) // It both edits and splices.
 }
 
 // RemoveRange removes count members from rank first on, which must all exist.
@@ -362,7 +362,7 @@ func (z Set) RemoveRange(first, count int) {
 		k.Edit()
 		z.boxed().removeRange(first, count)
 	}
-	z.key.Store().CountChanges(count - 1)
+	z.key.CountChanges(count - 1)
 }
 
 // Notify sends the event of a change, and then "del" if that emptied the set.

@@ -39,7 +39,7 @@ func finishRemoval(l *list.List, eventName string) {
 		return
 	}
 	l.DeleteAndNotify()
-	l.Store().CountChanges(-1)
+	l.CountChanges(-1)
 }
 
 // byEnd picks the name for an end.

@@ -51,6 +51,6 @@ func read(c *command.Call, name []byte) (set.View, error) {
 func deleteIfEmpty(k *store.Key) {
 	if v := set.Read(k); v.Len() == 0 {
 		k.DeleteAndNotify()
-		k.Store().CountChanges(-1)
+		k.CountChanges(-1)
 	}
 }

@@ -60,7 +60,7 @@ func sPopCount(c *command.Call) error {
 	default:
 		// Redis reads the key again here, which counts as a hit.
 		k.Store().Stats.Hits++
-		k.Store().CountChanges(v.Len() - 1)
+		k.CountChanges(v.Len() - 1)
 		c.Reply.Set(v.Len())
 		replyAll(c, &v)
 		k.Notify(event.Set, "spop")
