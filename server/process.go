@@ -13,6 +13,7 @@ import (
 
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/persistence"
 	"github.com/kermes-db/kermes/server/transport"
 )
 
@@ -23,6 +24,7 @@ const reservedFiles = 32
 // the open-file limit and a pid file.
 type process struct {
 	*executor.Executor
+	keeper  *persistence.Keeper
 	tcp     []*transport.Listener
 	bound   endpoint // what tcp was opened for
 	pidFile string   // the path, once it is written
@@ -84,7 +86,7 @@ func (p *process) Apply(setting string) error {
 			return fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", room)
 		}
 	}
-	return nil
+	return p.keeper.Apply(setting)
 }
 
 // clientRoom is how many clients the open-file limit allows. Go has raised that

@@ -24,6 +24,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/transfer"
 	"github.com/kermes-db/kermes/server/command/zsets"
 	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/persistence"
 	"github.com/kermes-db/kermes/server/replicas"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
@@ -44,7 +45,7 @@ func valueTypes() []store.Type {
 	}
 }
 
-func families(e *executor.Executor, p *process, saver *snapshots.Saver) []command.Family {
+func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *persistence.Keeper) []command.Family {
 	return append([]command.Family{
 		// These come first: others add to their subcommands and to their sections of INFO.
 		admin.Family(e, p),
@@ -58,6 +59,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver) []comman
 		geo.Family(),
 		keyspace.Databases(saver.AfterFlushAll),
 		hashes.Family(),
+		keeper.Family(),
 		keyspace.Family(),
 		lists.Family(),
 		memory.Family(e),

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
+	"github.com/kermes-db/kermes/server/persistence"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 )
@@ -32,6 +34,8 @@ type Options struct {
 	Stdin io.Reader
 	// Log gets the log unless the logfile setting names a file; nil discards it.
 	Log io.Writer
+	// Disk holds the dump and the append-only log; nil is the real one.
+	Disk disk.FS
 }
 
 // Server is a running server.
@@ -39,11 +43,26 @@ type Server struct {
 	executor *executor.Executor
 	process  *process
 	saver    *snapshots.Saver
+	keeper   *persistence.Keeper
+	loaded   chan struct{}
+	loadErr  error // set before loaded is closed
 	done     chan struct{}
 }
 
-// Start returns once the server accepts connections.
+// Start returns once the server has loaded its data and serves it.
 func Start(options Options) (*Server, error) {
+	s, err := Open(options)
+	if err == nil {
+		err = s.Loaded()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Open returns once the server accepts connections, while it may still be loading.
+func Open(options Options) (*Server, error) {
 	cfg, notices, err := config.Load(options.Args, options.Stdin)
 	if err != nil {
 		return nil, err
@@ -69,7 +88,10 @@ func Start(options Options) (*Server, error) {
 		data.Close()
 		return nil, err
 	}
-	s := &Server{executor: e, process: &process{Executor: e}, saver: snapshots.NewSaver(e, disk.OS{}), done: make(chan struct{})}
+	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
+	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
+	s.keeper = persistence.New(e, s.saver, files, valueTypes())
+	s.process = &process{Executor: e, keeper: s.keeper}
 	if err := s.open(); err != nil {
 		s.release()
 		return nil, err
@@ -104,7 +126,7 @@ func openLog(cfg *config.Config, w io.Writer) (*logging.Logger, error) {
 
 func (s *Server) open() error {
 	e := s.executor
-	e.Commands.Add(families(e, s.process, s.saver)...)
+	e.Commands.Add(families(e, s.process, s.saver, s.keeper)...)
 	for _, rename := range e.Config.RenamedCommands {
 		if err := e.Commands.Rename(rename.From, rename.To); err != nil {
 			return &config.Error{Origin: rename.Origin, Directive: "rename-command", Cause: err}
@@ -116,20 +138,37 @@ func (s *Server) open() error {
 	e.Reconfigure()
 	e.Log.Noticef("Running mode=standalone, port=%d.", e.Config.Port)
 	e.Log.Noticef("Server initialized")
-	for _, kind := range s.process.listenerKinds() {
-		e.Log.Noticef("Ready to accept connections %s", kind)
-	}
 	return nil
 }
 
 func (s *Server) run() {
 	defer close(s.done)
-	s.executor.Run()
+	e := s.executor
+	if s.loadErr = s.keeper.Start(); s.loadErr != nil {
+		e.Log.Warningf("Fatal error loading the DB, exiting: %v", s.loadErr)
+		s.release()
+		close(s.loaded)
+		return
+	}
+	if !e.Stopping() {
+		for _, kind := range s.process.listenerKinds() {
+			e.Log.Noticef("Ready to accept connections %s", kind)
+		}
+	}
+	close(s.loaded)
+	e.Run()
 	s.release()
-	s.executor.Log.Warningf("Kermes is now ready to exit, bye bye...")
+	e.Log.Warningf("Kermes is now ready to exit, bye bye...")
+}
+
+// Loaded waits for the start-up to end. After an error the server has stopped.
+func (s *Server) Loaded() error {
+	<-s.loaded
+	return s.loadErr
 }
 
 func (s *Server) release() {
+	s.keeper.Close()
 	s.saver.Close()
 	s.executor.Hub.Close()
 	s.process.removePIDFile()

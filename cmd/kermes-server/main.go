@@ -57,14 +57,16 @@ func run(args []string) (exitCode int) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 
-	s, err := server.Start(server.Options{Args: args, Stdin: os.Stdin, Log: os.Stdout})
+	s, err := server.Open(server.Options{Args: args, Stdin: os.Stdin, Log: os.Stdout})
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "kermes-server cannot start:", err)
-		return 1
+		return cannotStart(err)
 	}
 	for stopping := false; ; stopping = true {
 		select {
 		case <-s.Done():
+			if err := s.Loaded(); err != nil {
+				return cannotStart(err)
+			}
 			return 0
 		case received := <-signals:
 			if stopping && received == syscall.SIGINT {
@@ -74,4 +76,9 @@ func run(args []string) (exitCode int) {
 			s.Shutdown(unix.SignalName(received.(syscall.Signal)))
 		}
 	}
+}
+
+func cannotStart(err error) (exitCode int) {
+	fmt.Fprintln(os.Stderr, "kermes-server cannot start:", err)
+	return 1
 }

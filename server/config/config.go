@@ -92,6 +92,22 @@ type Config struct {
 	RDBChecksum             bool
 	RDBKeySaveDelay         int // microseconds a key; -n is one for every n keys
 
+	AppendOnly                 bool
+	AppendDirName              string
+	AppendFilename             string
+	AppendFsync                Fsync
+	NoAppendFsyncOnRewrite     bool
+	AutoAOFRewritePercentage   int
+	AutoAOFRewriteMinSize      int // bytes
+	AOFLoadTruncated           bool
+	AOFLoadCorruptTailMaxSize  int // bytes
+	AOFRewriteIncrementalFsync bool
+	AOFTimestampEnabled        bool
+	AOFUseRDBPreamble          bool
+	AOFDisableAutoGC           bool
+	LoadingEventsIntervalBytes int
+	PropagationErrorBehavior   string
+
 	stored map[string]string // settings without a field, once they were set
 	named  map[string]bool
 }

@@ -82,6 +82,7 @@ func Load(args []string, stdin io.Reader) (*Config, []Notice, error) {
 	if err := l.review(); err != nil {
 		return nil, nil, err
 	}
+	c.AppendOnly = c.AppendOnly || c.PersistsByDefault()
 	return c, l.notices, nil
 }
 

@@ -17,7 +17,6 @@ const (
 
 	noACL         = "ACL users are not supported yet; requirepass is"
 	noTLS         = "TLS is not supported yet"
-	noPersistence = "persistence is not supported yet, so the data would not be saved"
 	noReplication = "replication is not supported yet"
 	noCluster     = "cluster mode is not supported yet"
 )
@@ -217,7 +216,7 @@ func (c *Config) memorySettings() []setting {
 func (c *Config) persistenceSettings() []setting {
 	return []setting{
 		active("save", "3600 1 300 100 60 10000", savePoints().in(&c.Save)).is(cumulative),
-		refused("appendonly", "no", boolean(), noPersistence),
+		active("appendonly", "no", boolean().in(&c.AppendOnly)),
 		active("dbfilename", "dump.rdb", baseName("dbfilename", "filename").in(&c.DBFilename)).is(protected),
 		active("rdbchecksum", "yes", boolean().in(&c.RDBChecksum)).is(immutable),
 		active("rdbcompression", "yes", boolean().in(&c.RDBCompression)),
@@ -226,22 +225,22 @@ func (c *Config) persistenceSettings() []setting {
 		moot("rdb-del-sync-files", "no", boolean(), "a snapshot made for a replica never stays on disk"),
 		active("stop-writes-on-bgsave-error", "yes", boolean().in(&c.StopWritesOnBgsaveError)),
 		moot("sanitize-dump-payload", "no", choice("no yes clients"), "files and payloads are always checked in full"),
-		later("appenddirname", "appendonlydir", requiredBaseName("appenddirname", "dirname")).is(immutable),
-		later("appendfilename", "appendonly.aof", requiredBaseName("appendfilename", "filename")).is(immutable),
-		later("appendfsync", "everysec", choice("everysec always no")),
-		later("no-appendfsync-on-rewrite", "no", boolean()),
-		later("auto-aof-rewrite-percentage", "100", integer(0, int32Max)),
-		later("auto-aof-rewrite-min-size", "67108864", size(0)),
-		later("aof-load-truncated", "yes", boolean()),
-		later("aof-load-corrupt-tail-max-size", "0", integer(0, int64Max)),
-		later("aof-rewrite-incremental-fsync", "yes", boolean()),
-		later("aof-timestamp-enabled", "no", boolean()),
-		later("aof-use-rdb-preamble", "yes", boolean()),
-		later("aof-disable-auto-gc", "no", boolean()).is(hidden),
+		active("appenddirname", "appendonlydir", requiredBaseName("appenddirname", "dirname").in(&c.AppendDirName)).is(immutable),
+		active("appendfilename", "appendonly.aof", requiredBaseName("appendfilename", "filename").in(&c.AppendFilename)).is(immutable),
+		active("appendfsync", "everysec", enum[Fsync]("everysec always no").in(&c.AppendFsync)),
+		active("no-appendfsync-on-rewrite", "no", boolean().in(&c.NoAppendFsyncOnRewrite)),
+		active("auto-aof-rewrite-percentage", "100", integer(0, int32Max).in(&c.AutoAOFRewritePercentage)),
+		active("auto-aof-rewrite-min-size", "67108864", size(0).in(&c.AutoAOFRewriteMinSize)),
+		active("aof-load-truncated", "yes", boolean().in(&c.AOFLoadTruncated)),
+		active("aof-load-corrupt-tail-max-size", "0", integer(0, int64Max).in(&c.AOFLoadCorruptTailMaxSize)),
+		active("aof-rewrite-incremental-fsync", "yes", boolean().in(&c.AOFRewriteIncrementalFsync)),
+		active("aof-timestamp-enabled", "no", boolean().in(&c.AOFTimestampEnabled)),
+		active("aof-use-rdb-preamble", "yes", boolean().in(&c.AOFUseRDBPreamble)),
+		active("aof-disable-auto-gc", "no", boolean().in(&c.AOFDisableAutoGC)).is(hidden),
 		active("key-load-delay", "0", integer(int32Min, int32Max).in(&c.KeyLoadDelay)).is(hidden),
 		active("rdb-key-save-delay", "0", integer(int32Min, int32Max).in(&c.RDBKeySaveDelay)).is(hidden),
-		later("loading-process-events-interval-bytes", "524288", integer(1024, int32Max)).is(hidden),
-		later("propagation-error-behavior", "ignore", choice("ignore panic panic-on-replicas")),
+		active("loading-process-events-interval-bytes", "524288", integer(1024, int32Max).in(&c.LoadingEventsIntervalBytes)).is(hidden),
+		active("propagation-error-behavior", "ignore", name("ignore panic panic-on-replicas").in(&c.PropagationErrorBehavior)),
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Saver) LoadFile(path string, options rdb.Options) (rdb.Loaded, error) {
 func (s *Saver) Load(r *rdbcodec.Reader, options rdb.Options) (rdb.Loaded, error) {
 	cfg, log := s.e.Config, s.e.Log
 	options.SkipChecksum = !cfg.RDBChecksum
-	if delay := keyDelay(cfg.KeyLoadDelay); delay > 0 {
+	if delay := KeyDelay(cfg.KeyLoadDelay); delay > 0 {
 		options.Progress = delayed(options.Progress, delay)
 	}
 	loaded, err := rdb.Load(s.e.Store, r, options)

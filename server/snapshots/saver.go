@@ -30,8 +30,11 @@ const (
 // shutdown, and loads. It belongs to the executor's goroutine.
 type Saver struct {
 	*Walker
-	// Stamp, if set, returns further fields for a dump, at the moment that it shows.
-	Stamp func() []rdb.Field
+	// Stamp is called at the moment that a dump shows. It may return further
+	// fields, and a function to call, on another goroutine, once the dump is in place.
+	Stamp func(path string) (fields []rdb.Field, saved func())
+	// Replaced is called when the data has changed without any effects.
+	Replaced func()
 
 	files      disk.FS
 	background *Job // nil unless one is under way
@@ -49,6 +52,7 @@ type Saver struct {
 }
 
 // NewSaver adds a Saver, and its Walker, to an executor that is not running yet.
+// The caller sets Stamp and Replaced.
 func NewSaver(e *executor.Executor, files disk.FS) *Saver {
 	s := &Saver{Walker: NewWalker(e), files: files, savedAt: time.Now(), lastSeconds: -1}
 	e.Hooks.Tick = append(e.Hooks.Tick, s.tick)
@@ -72,15 +76,28 @@ func tempPath(dir string) string {
 	return filepath.Join(dir, fmt.Sprintf("temp-%d-%08x.rdb", os.Getpid(), rand.Uint32()))
 }
 
+type dumpFile struct {
+	*disk.Replacement
+	saved func()
+}
+
+func (f dumpFile) Commit() error {
+	err := f.Replacement.Commit()
+	if err == nil && f.saved != nil {
+		f.saved()
+	}
+	return err
+}
+
 // dumpRequest calls done once the bookkeeping of a success is over.
 func (s *Saver) dumpRequest(done func(error)) Request {
 	path, incremental := s.DumpPath(), s.e.Config.RDBSaveIncrementalFsync
 	var changes int64
+	var saved func()
 	return Request{
 		Begin: func() (fields []rdb.Field, _ error) {
-			if changes = s.e.Store.Changes(); s.Stamp != nil {
-				fields = s.Stamp()
-			}
+			changes = s.e.Store.Changes()
+			fields, saved = s.Stamp(path)
 			return append(fields, rdb.Field{Name: "aof-base", Value: "0"}), nil
 		},
 		Open: func() (Destination, error) {
@@ -88,7 +105,7 @@ func (s *Saver) dumpRequest(done func(error)) Request {
 			if err == nil && incremental {
 				file.SyncEvery = disk.IncrementalSyncBytes
 			}
-			return file, err
+			return dumpFile{file, saved}, err
 		},
 		Done: func(err error) {
 			if err == nil {
@@ -104,13 +121,13 @@ func (s *Saver) dumpRequest(done func(error)) Request {
 
 // SaveDump writes the dump while everyone waits, in place of any background save.
 func (s *Saver) SaveDump() error {
-	s.cancelBackground()
+	s.CancelBackground()
 	s.saves++
 	return s.Save(s.dumpRequest(func(error) {}))
 }
 
-// cancelBackground returns when the old dump can no longer replace a newer one.
-func (s *Saver) cancelBackground() {
+// CancelBackground returns when the old dump can no longer replace a newer one.
+func (s *Saver) CancelBackground() {
 	if job := s.background; job != nil {
 		job.Cancel()
 		_ = job.Wait() // Done has dealt with the outcome.
@@ -134,7 +151,7 @@ func (s *Saver) SaveInBackground(maySchedule bool) (scheduled bool, err error) {
 	case s.e.Nested() || s.Active() && maySchedule:
 		s.scheduled = true
 		return true, nil
-	case s.Active() && (cfg.Named("save") || cfg.Named("appendonly")):
+	case s.Active() && !cfg.PersistsByDefault():
 		// In the default mode the caller knows of no log, so its save just waits its turn.
 		return false, errBusy
 	}
@@ -206,7 +223,7 @@ func (s *Saver) AfterFlushAll() {
 	if s.e.Loading() {
 		return
 	}
-	if s.cancelBackground(); len(s.e.Config.Save) > 0 {
+	if s.CancelBackground(); len(s.e.Config.Save) > 0 {
 		_ = s.SaveDump() // It is logged, and the next save point tries again.
 	}
 }

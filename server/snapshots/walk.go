@@ -61,7 +61,7 @@ func (w *Walker) begin(jobs []*Job) *walk {
 	}
 	out := &output{
 		walk: k, wake: w.e.Hub.Wake, format: jobs[0].format(),
-		compress: cfg.RDBCompression, checksum: cfg.RDBChecksum, keyDelay: keyDelay(cfg.RDBKeySaveDelay),
+		compress: cfg.RDBCompression, checksum: cfg.RDBChecksum, keyDelay: KeyDelay(cfg.RDBKeySaveDelay),
 	}
 	if out.keyDelay >= visibleKeyDelay {
 		k.limit = 1
@@ -97,8 +97,8 @@ func (j *Job) callBegin() error {
 	return err
 }
 
-// keyDelay reads a setting in microseconds a key, where -n means one for every n keys.
-func keyDelay(setting int) time.Duration {
+// KeyDelay reads a setting in microseconds a key, where -n means one for every n keys.
+func KeyDelay(setting int) time.Duration {
 	if setting < 0 {
 		return time.Microsecond / time.Duration(-setting)
 	}

@@ -34,7 +34,6 @@ func startReporting(e *executor.Executor) {
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, r.resetStats)
 	e.Info.Add(info.Server, r.server)
 	e.Info.Add(info.Clients, r.clients)
-	e.Info.Add(info.Persistence, r.persistence)
 	e.Info.Add(info.Stats, r.stats)
 	e.Info.Add(info.Replication, r.replication)
 	e.Info.Add(info.CPU, cpu)
@@ -101,15 +100,6 @@ func (r *reporter) clients(w *info.Writer) {
 	w.Count("total_watched_keys", watchedKeys)
 	w.Count("total_blocking_keys", blocked.Keys)
 	w.Count("total_blocking_keys_on_nokey", blocked.KeysEvenIfGone)
-}
-
-// persistence describes a server that never loads or saves. Clients poll these fields.
-func (r *reporter) persistence(w *info.Writer) {
-	w.Bool("loading", false)
-	w.Bool("async_loading", false)
-	w.Bool("aof_enabled", false)
-	w.Bool("aof_rewrite_in_progress", false)
-	w.Bool("aof_rewrite_scheduled", false)
 }
 
 // replication describes a primary that has never had a replica.

@@ -82,7 +82,11 @@ func (h handlers) reload(c *command.Call) error {
 	if flush {
 		h.saver.DropData()
 	}
-	if _, err := h.saver.LoadFile(h.saver.DumpPath(), options); err != nil {
+	loaded, err := h.saver.LoadFile(h.saver.DumpPath(), options)
+	if !save || loaded.Expired > 0 || err != nil && flush {
+		h.saver.Replaced()
+	}
+	if err != nil {
 		h.Log.Warningf("DEBUG RELOAD failed: %v", err)
 		return command.Error("ERR Error trying to load the RDB dump, check server logs.")
 	}
