@@ -63,7 +63,9 @@ func (e *Executor) settle() {
 }
 
 func (e *Executor) settleSlowly() {
-	if e.busy == nil {
+	if e.abandoned {
+		e.Store.Effects.Discard()
+	} else if e.busy == nil {
 		e.Store.Effects.Commit()
 		e.Waiting.Serve(e.retry)
 	}

@@ -51,6 +51,17 @@ func (e *Executor) Disavow(err error) {
 
 func (e *Executor) dropReceipts() { e.receipts = slices.Delete(e.receipts, 0, len(e.receipts)) }
 
+// Abandon is for a command that is cut short because the server is Stopping.
+// Nothing of it, or of the transaction around it, is logged or answered.
+func (e *Executor) Abandon() {
+	running := e.Connection()
+	e.abandoned = true
+	if e.park(running); running.Conn != nil {
+		e.unpark(running)
+		running.Close()
+	}
+}
+
 // RefuseWrites makes commands take the long path, on which why is asked about
 // each write. With nil they take the short one again.
 func (e *Executor) RefuseWrites(why func() error) {

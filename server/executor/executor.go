@@ -58,6 +58,7 @@ type Executor struct {
 	pacing       pacing
 
 	loading      bool
+	abandoned    bool
 	guarded      command.Flags // the commands that never take the short path
 	writeRefusal func() error
 	receipts     []receipt // of this turn

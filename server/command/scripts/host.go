@@ -40,6 +40,9 @@ func (h *host) run(c *command.Call, program *scripting.Program, keyCount int) er
 	if readOnlyCall && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
 		return command.Error("ERR Can not execute a script with write flag using *_ro command.")
 	}
+	if err := h.WriteRefusal(); err != nil && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
+		return err
+	}
 	h.client.DB = c.DB
 	h.running = running{
 		program: program, args: c.Args, began: h.Began(),
@@ -89,6 +92,8 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 		return command.Error("ERR This Redis command is not allowed from script")
 	case spec.Flags&(command.Write|command.MayReplicate) != 0 && h.running.readOnly:
 		return command.Error("ERR Write commands are not allowed from read-only scripts.")
+	case spec.Flags&command.Write != 0 && !h.running.wrote && h.WriteRefusal() != nil:
+		return h.WriteRefusal()
 	}
 	return nil
 }
@@ -155,6 +160,7 @@ func (h *host) Interrupt() error {
 		return errors.New("Script killed by user with SCRIPT KILL...")
 	case h.Stopping() && (r.slow || threshold == 0 || !r.wrote):
 		// A script that has written gets until the threshold to finish.
+		h.Abandon()
 		return errors.New("Script ended because the server is shutting down")
 	}
 	return nil
