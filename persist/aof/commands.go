@@ -82,7 +82,7 @@ func (f *CommandForm) translate(snapshot io.Reader, file io.Writer) error {
 		return err
 	}
 	for _, source := range loaded.Libraries {
-		s.command("FUNCTION", []byte("LOAD"), source)
+		s.command("FUNCTION", []byte("LOAD"), []byte(source))
 	}
 	return s.out.Flush()
 }

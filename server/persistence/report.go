@@ -31,7 +31,7 @@ func (k *Keeper) report(w *info.Writer) {
 	w.Count("aof_rewrites", k.rewrites.count)
 	w.Count("aof_rewrites_consecutive_failures", k.rewrites.failuresInARow)
 	w.Text("aof_last_write_status", status(k.state == broken))
-	w.Count("aof_last_cow_size", k.rewrites.lastRetained)
+	w.Int("aof_last_cow_size", k.rewrites.lastRetained)
 	if k.effects != nil {
 		w.Int("aof_current_size", k.size())
 		w.Int("aof_base_size", k.sizes.base)

@@ -33,7 +33,7 @@ type rewrites struct {
 
 	count, failuresInARow int
 	lastSeconds           int64
-	lastRetained          int
+	lastRetained          int64
 }
 
 func (k *Keeper) nextIncrement() *aof.Increment {
