@@ -131,12 +131,27 @@ func (k *Key) CountChanges(delta int) {
 	}
 }
 
+// Preserve is Edit for a change that WATCH and client tracking do not see, as to
+// a stream's consumer groups. Only a running snapshot is told; the caller counts it.
+func (k *Key) Preserve() {
+	if n := k.db.store.snapshot; n != nil && k.Exists() && k.db.keys.Pending(k.entry) {
+		n.displace(k)
+	}
+}
+
+// Wake tells the clients that are blocked on the key of such a change.
+func (k *Key) Wake() {
+	for _, o := range k.db.store.observers {
+		if w, ok := o.(Waker); ok {
+			w.KeyReady(k.db, k.name)
+		}
+	}
+}
+
 // Announce is Edit without counting a change, so nothing is propagated for it.
 func (k *Key) Announce() {
 	s := k.db.store
-	if s.snapshot != nil && k.Exists() && k.db.keys.Pending(k.entry) {
-		s.snapshot.displace(k)
-	}
+	k.Preserve()
 	if !k.observed && k.db.id != scratchID {
 		k.observed = true
 		for _, o := range s.observers {

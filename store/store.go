@@ -39,6 +39,8 @@ type Settings struct {
 	ZsetMaxListpackValue   int
 	StreamNodeMaxBytes     int
 	StreamNodeMaxEntries   int
+	StreamIdmpDuration     int // seconds
+	StreamIdmpMaxSize      int
 }
 
 // DefaultSettings are Redis's.
@@ -47,7 +49,7 @@ func DefaultSettings() Settings {
 		HashMaxListpackEntries: 512, HashMaxListpackValue: 64, ListMaxListpackSize: -2,
 		SetMaxIntsetEntries: 512, SetMaxListpackEntries: 128, SetMaxListpackValue: 64,
 		ZsetMaxListpackEntries: 128, ZsetMaxListpackValue: 64,
-		StreamNodeMaxBytes: 4096, StreamNodeMaxEntries: 100,
+		StreamNodeMaxBytes: 4096, StreamNodeMaxEntries: 100, StreamIdmpDuration: 100, StreamIdmpMaxSize: 100,
 	}
 }
 
@@ -69,6 +71,11 @@ type Observer interface {
 	Flushing(dbs []*DB)
 	// Swapping is called for SWAPDB.
 	Swapping(a, b *DB)
+}
+
+// Waker is an Observer that also hears of Key.Wake.
+type Waker interface {
+	KeyReady(db *DB, key []byte)
 }
 
 // Store is all databases of a server.

@@ -190,6 +190,9 @@ func (r *Room) KeyChanging(db *store.DB, key []byte) {
 	}
 }
 
+// KeyReady implements store.Waker.
+func (r *Room) KeyReady(db *store.DB, key []byte) { r.KeyChanging(db, key) }
+
 // Flushing implements store.Observer.
 func (r *Room) Flushing(dbs []*store.DB) {
 	for _, db := range dbs {

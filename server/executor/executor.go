@@ -142,6 +142,7 @@ func (e *Executor) Reconfigure() {
 		SetMaxListpackEntries: cfg.SetMaxListpackEntries, SetMaxListpackValue: cfg.SetMaxListpackValue,
 		ZsetMaxListpackEntries: cfg.ZSetMaxListpackEntries, ZsetMaxListpackValue: cfg.ZSetMaxListpackValue,
 		StreamNodeMaxBytes: cfg.StreamNodeMaxBytes, StreamNodeMaxEntries: cfg.StreamNodeMaxEntries,
+		StreamIdmpDuration: cfg.StreamIdmpDuration, StreamIdmpMaxSize: cfg.StreamIdmpMaxSize,
 	}
 	e.Hub.Configure(transport.Settings{
 		BulkLenMax:     min(int64(cfg.ProtoMaxBulkLen), table.LenMax),
