@@ -19,6 +19,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/sets"
 	"github.com/kermes-db/kermes/server/command/sorting"
+	"github.com/kermes-db/kermes/server/command/streams"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/transfer"
@@ -32,6 +33,7 @@ import (
 	"github.com/kermes-db/kermes/store/list"
 	"github.com/kermes-db/kermes/store/set"
 	"github.com/kermes-db/kermes/store/str"
+	"github.com/kermes-db/kermes/store/stream"
 	"github.com/kermes-db/kermes/store/zset"
 )
 
@@ -41,6 +43,7 @@ func valueTypes() []store.Type {
 		list.Type{},
 		set.Type{},
 		str.Type{},
+		stream.Type{},
 		zset.Type{},
 	}
 }
@@ -69,6 +72,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		scripts.Family(e),
 		sets.Family(),
 		sorting.Family(e.InScript),
+		streams.Family(),
 		strings.Family(),
 		transactions.Family(e),
 		zsets.Family(),

@@ -1,0 +1,234 @@
+package streams
+
+import (
+	"math"
+
+	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/effect"
+	"github.com/kermes-db/kermes/store/event"
+	"github.com/kermes-db/kermes/store/stream"
+)
+
+func xreadgroup(c *command.Call) error {
+	var r reading
+	if err := r.parse(c, true); err != nil {
+		return err
+	}
+	var buffer idBuffer
+	var s stream.Stream
+	after := buffer[:0]
+	for i, key := range r.keys {
+		if err := s.Open(c.DB, key, counted); err != nil {
+			return err
+		}
+		if _, found := s.Group(r.group); !found {
+			return noKeyOrGroup(key, r.group) + " in XREADGROUP with GROUP option"
+		}
+		id, err := groupPosition(r.ids[i])
+		if err != nil {
+			return err
+		}
+		after = append(after, id)
+	}
+	for i, key := range r.keys {
+		r.reopen(c, &s, key)
+		d := delivery{key: key}
+		d.group, _ = s.EditGroup(r.group)
+		if d.visit(c, r.consumer); after[i] == stream.MaxID() {
+			r.serveNew(c, &s, &d)
+		} else {
+			r.serveHistory(c, &s, &d, after[i])
+		}
+	}
+	if r.finish(c) {
+		return nil
+	}
+	return c.Block(command.Wait{Keys: r.keys, Type: store.TypeStream, Deadline: r.deadline, EvenIfGone: true, RetryAt: r.retryAt})
+}
+
+// groupPosition returns the ID that a consumer's history is read after. As in
+// Redis, the greatest ID means the same as ">".
+func groupPosition(arg []byte) (stream.ID, error) {
+	switch {
+	case isSymbol(arg, '>'):
+		return stream.MaxID(), nil
+	case isSymbol(arg, '$'), isSymbol(arg, '+'):
+		symbol := string(arg)
+		return stream.ID{}, command.Error("ERR The " + symbol + " ID is meaningless in the context of XREADGROUP: " +
+			"you want to read the history of this consumer by specifying a proper ID, or use the > ID to get new messages. " +
+			"The " + symbol + " ID would just return an empty result set.")
+	}
+	return parseID(arg)
+}
+
+// delivery hands entries of one stream to one consumer, and propagates that.
+type delivery struct {
+	key      []byte
+	group    stream.Group
+	consumer stream.Consumer
+}
+
+// visit finds or creates the consumer.
+func (d *delivery) visit(c *command.Call, name []byte) {
+	var created bool
+	c.Rewritten = true
+	if d.consumer, created = d.group.Visit(name, c.Now()); created {
+		countChanges(c, 1)
+		c.DB.Notify(event.Stream, "xgroup-createconsumer", d.key)
+		c.PropagateAs("XGROUP").Word("CREATECONSUMER").Arg(d.key).Arg(d.group.Name()).Arg(name)
+	}
+}
+
+func (d *delivery) assign(c *command.Call, id stream.ID, time, count int64) {
+	d.group.Assign(id, d.consumer, time, count)
+	d.consumer.SetActive(c.Now())
+	if propagating(c) {
+		endClaim(appendID(d.beginClaim(c), id), time, count)
+	}
+}
+
+func propagating(c *command.Call) bool { return c.DB.Store().Effects.Active() }
+
+func (d *delivery) beginClaim(c *command.Call) effect.Builder {
+	return c.PropagateAs("XCLAIM").Arg(d.key).Arg(d.group.Name()).Arg(d.group.NameOf(d.consumer)).Word("0")
+}
+
+func appendID(b effect.Builder, id stream.ID) effect.Builder {
+	var text stream.IDText
+	return b.Arg(id.Text(&text))
+}
+
+func endClaim(b effect.Builder, time, count int64) {
+	b.Word("TIME").Int(time).Word("RETRYCOUNT").Int(count).Word("FORCE").Word("JUSTID")
+}
+
+func (d *delivery) propagatePosition(c *command.Call) {
+	b := c.PropagateAs("XGROUP").Word("SETID").Arg(d.key).Arg(d.group.Name())
+	appendID(b, d.group.LastID()).Word("ENTRIESREAD").Int(d.group.EntriesRead())
+}
+
+// oneMore counts another delivery. XNACK's FATAL sets the greatest count, which stays.
+func oneMore(count int64) int64 { return min(count, math.MaxInt64-1) + 1 }
+
+func (r *reading) serveHistory(c *command.Call, s *stream.Stream, d *delivery, after stream.ID) {
+	r.beginKey(c, d.key)
+	header, written, at := c.Reply.Defer(), int64(0), s.Cursor()
+	from, _ := after.Next()
+	for id, last := range d.group.PendingOf(d.consumer, from) {
+		if at.Find(id) {
+			replyEntry(c, &at)
+			// Like Redis, this is neither counted nor propagated.
+			d.group.Assign(id, d.consumer, c.Now(), oneMore(last.Count))
+		} else {
+			c.Reply.Array(2)
+			replyID(c, id)
+			c.Reply.NullArray()
+		}
+		if written++; written == r.count {
+			break
+		}
+	}
+	c.Reply.SetArray(header, int(written))
+}
+
+func (r *reading) serveNew(c *command.Call, s *stream.Stream, d *delivery) {
+	var buffer idBuffer
+	var idle []stream.ID
+	if r.claims {
+		idle = r.findIdle(c, s, d, buffer[:0])
+	}
+	at := s.Cursor()
+	hasNew := int64(len(idle)) < r.count && at.SeekAfter(d.group.LastID())
+	if !hasNew && len(idle) == 0 {
+		return
+	}
+	countChanges(c, 1)
+	r.beginKey(c, d.key)
+	var header resp.Deferred
+	if r.count == 1 {
+		c.Reply.Array(1)
+	} else {
+		header = c.Reply.Defer()
+	}
+	written := len(idle)
+	if written > 0 {
+		replyClaimed(c, s, d, idle)
+	}
+	if hasNew {
+		written += r.deliverFrom(c, &at, d, r.count-int64(written))
+	}
+	if r.count != 1 {
+		c.Reply.SetArray(header, written)
+	}
+}
+
+// findIdle appends the entries that CLAIM takes, and notes when the next one will be idle enough.
+func (r *reading) findIdle(c *command.Call, s *stream.Stream, d *delivery, idle []stream.ID) []stream.ID {
+	at := s.Cursor()
+	for id, time := range d.group.Oldest {
+		if c.Now()-time < r.minIdle {
+			due := time + min(r.minIdle, math.MaxInt64-time)
+			if r.retryAt == store.NoDeadline || due < r.retryAt {
+				r.retryAt = due
+			}
+			break
+		}
+		if at.Find(id) {
+			if idle = append(idle, id); int64(len(idle)) == r.count {
+				break
+			}
+		}
+	}
+	return idle
+}
+
+func replyClaimed(c *command.Call, s *stream.Stream, d *delivery, ids []stream.ID) {
+	at := s.Cursor()
+	for _, id := range ids {
+		last, _ := d.group.Delivery(id)
+		at.Find(id)
+		replyEntryWithPast(c, &at, c.Now()-last.Time, last.Count)
+		d.assign(c, id, c.Now(), oneMore(last.Count))
+	}
+}
+
+func replyEntryWithPast(c *command.Call, at *stream.Cursor, idle, deliveries int64) {
+	c.Reply.Array(4)
+	replyIDAndContent(c, at)
+	c.Reply.Int(idle)
+	c.Reply.Int(deliveries)
+}
+
+// deliverFrom delivers the entry at the cursor and those after it, at most count.
+func (r *reading) deliverFrom(c *command.Call, at *stream.Cursor, d *delivery, count int64) (written int) {
+	// A command with many more arguments could exceed what its reader accepts.
+	const claimedAtOnceMax = 1000
+	var claim effect.Builder
+	now, logged := c.Now(), propagating(c) && !r.noAck
+	for more := true; more; written++ {
+		if r.claims {
+			replyEntryWithPast(c, at, 0, 0)
+		} else {
+			replyEntry(c, at)
+		}
+		id := at.ID
+		if d.group.Advance(id); !r.noAck {
+			d.group.Assign(id, d.consumer, now, 1)
+			d.consumer.SetActive(now)
+		}
+		if more = int64(written+1) < count && at.Next(); logged {
+			if written%claimedAtOnceMax == 0 {
+				claim = d.beginClaim(c)
+			}
+			if appendID(claim, id); !more || (written+1)%claimedAtOnceMax == 0 {
+				endClaim(claim, now, 1)
+			}
+		}
+	}
+	if propagating(c) {
+		d.propagatePosition(c)
+	}
+	return written
+}

@@ -1,0 +1,244 @@
+package stream
+
+import (
+	"math"
+
+	"github.com/kermes-db/kermes/encoding/listpack"
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
+	"github.com/kermes-db/kermes/store"
+)
+
+// Loads implements store.Type.
+func (Type) Loads(code rdbcodec.Code, format rdbcodec.Format) bool {
+	switch code {
+	case rdbcodec.TypeStreamListpacks, rdbcodec.TypeStreamListpacks2, rdbcodec.TypeStreamListpacks3,
+		rdbcodec.TypeStreamListpacks4, rdbcodec.TypeStreamListpacks5:
+		return code.IsType(format)
+	}
+	return false
+}
+
+// Load implements store.Type. A stream without entries is still a stream.
+func (Type) Load(k *store.Key, code rdbcodec.Code, r *rdbcodec.Reader) {
+	l := loader{heap: create(k), r: r, code: code}
+	l.repeat(l.node)
+	l.history()
+	l.repeat(l.group)
+	if code >= rdbcodec.TypeStreamListpacks4 {
+		l.producers()
+	}
+	if l.box.tokens > 0 {
+		k.SetTimer(k.Store().Now() + sweepMillis)
+	}
+}
+
+type loader struct {
+	heap
+	r    *rdbcodec.Reader
+	code rdbcodec.Code
+	top  ID // of the last live entry so far
+}
+
+func (l *loader) repeat(read func()) {
+	for count := l.r.Count(); count > 0 && l.r.Err() == nil; count-- {
+		read()
+	}
+}
+
+// require fails the load unless a condition holds, and reports whether it goes on.
+func (l *loader) require(condition bool, reason string) bool {
+	if !condition {
+		l.r.Corrupt(reason)
+	}
+	return l.r.Err() == nil
+}
+
+func (l *loader) id() ID { return ID{l.r.Length(), l.r.Length()} }
+
+func (l *loader) rawID(raw []byte) ID {
+	if !l.require(len(raw) == rawIDSize, "stream ID of the wrong size") {
+		return ID{}
+	}
+	return idFromRaw(raw)
+}
+
+func (l *loader) node() {
+	master := l.rawID(l.r.String())
+	whole, elements, err := listpack.Unwrap(l.r.String())
+	if !l.require(err == nil, "invalid listpack in a stream") {
+		return
+	}
+	check := nodeCheck{body: whole, elements: elements, top: l.top}
+	n, ok := check.run(master)
+	// Trimming can leave Redis with a node of deleted entries only.
+	if l.require(ok, "invalid stream node") && n.live > 0 {
+		_, body := l.heap.node(l.addNode(master, n, len(check.body)))
+		copy(body, check.body)
+		l.box.length += int(n.live)
+		l.top = check.top
+	}
+}
+
+// nodeCheck walks a well-formed listpack that may not be a node.
+type nodeCheck struct {
+	body     []byte
+	offset   int
+	elements int // from offset on
+	top      ID
+	failed   bool
+}
+
+func (c *nodeCheck) int() int64 {
+	if c.elements > 0 {
+		var e listpack.Element
+		c.elements--
+		if e, c.offset = listpack.At(c.body, c.offset); e.IsInt() {
+			return e.Int()
+		}
+	}
+	c.failed = true
+	return 0
+}
+
+// skipFields passes count fields, each of that many elements.
+func (c *nodeCheck) skipFields(count int64, elements int) {
+	if count < 0 || count > int64(c.elements) || int(count)*elements > c.elements {
+		c.failed = true
+		return
+	}
+	c.offset = listpack.Skip(c.body, c.offset, int(count)*elements)
+	c.elements -= int(count) * elements
+}
+
+// run returns the node's header, and leaves its body in c.body.
+func (c *nodeCheck) run(master ID) (n node, ok bool) {
+	live, deleted := c.int(), c.int()
+	c.body, c.offset = c.body[c.offset:], 0
+	n.size, n.elements = uint32(len(c.body)), uint32(c.elements)
+	fields := c.int()
+	if c.skipFields(fields, 1); c.int() != 0 || live > 0 && !c.top.Less(master) {
+		return n, false
+	}
+	n.fields, n.head = uint32(fields), uint32(c.offset)
+	for c.elements > 0 && !c.failed {
+		c.entry(&n, master)
+	}
+	return n, !c.failed && live == int64(n.live) && deleted == int64(n.deleted)
+}
+
+func (c *nodeCheck) entry(n *node, master ID) {
+	n.mark(c.offset)
+	before, flags := c.elements, c.int()
+	id := ID{master.Ms + uint64(c.int()), master.Seq + uint64(c.int())}
+	if flags&flagSameFields != 0 {
+		c.skipFields(int64(n.fields), 1)
+	} else {
+		c.skipFields(c.int(), 2)
+	}
+	elements := int64(before - c.elements)
+	if c.int() != elements || flags&^(flagDeleted|flagSameFields) != 0 || !c.top.Less(id) {
+		c.failed = true
+	}
+	if flags&flagDeleted != 0 {
+		n.deleted++
+		return
+	}
+	n.live++
+	c.top, c.failed = id, c.failed || id.Less(master)
+}
+
+func (l *loader) history() {
+	b := l.box
+	length := l.r.Length()
+	b.lastID, b.added = l.id(), int64(length)
+	if l.code >= rdbcodec.TypeStreamListpacks2 {
+		l.id() // The entries tell the first ID.
+		b.maxDeletedID, b.added = l.id(), int64(l.r.Length())
+	}
+	l.require(length == uint64(b.length), "stream length differs from its entries")
+	l.require(!b.lastID.Less(l.top), "stream entry beyond the last ID")
+	l.findFirstID()
+}
+
+// unclaimed owns a pending entry until the list that has it is read. No consumer has this handle.
+const unclaimed handle = 1
+
+func (l *loader) group() {
+	h, name := &l.heap, l.r.String()
+	at, taken := l.box.groups.lookup(h, name)
+	if !l.require(taken == nil, "duplicate consumer group") {
+		return
+	}
+	g := &l.box.groups.add(h, at, name).value
+	if g.lastID = l.id(); l.code >= rdbcodec.TypeStreamListpacks2 {
+		g.read = int64(l.r.Length())
+	} else {
+		g.read = l.box.addedUpTo(g.lastID)
+	}
+	l.repeat(func() {
+		d, added := g.pending.put(h, l.rawID(l.r.Raw(rawIDSize)))
+		g.serial++
+		*d = Delivery{Time: l.r.Millis(), Count: int64(min(l.r.Length(), math.MaxInt64)), owner: unclaimed, serial: g.serial}
+		l.require(added, "duplicate pending entry")
+	})
+	l.repeat(func() { l.consumer(g) })
+	if l.code >= rdbcodec.TypeStreamListpacks5 {
+		l.repeat(func() {
+			if id, d := l.claim(g); d != nil {
+				g.serial++
+				g.released++
+				*d = Delivery{Count: d.Count, serial: g.serial}
+				g.enqueue(h, id, *d)
+			}
+		})
+	}
+	l.require(g.queue.count == g.pending.count, "pending entry without a consumer")
+}
+
+func (l *loader) consumer(g *group) {
+	h, name := &l.heap, l.r.String()
+	at, taken := g.consumers.lookup(h, name)
+	if !l.require(taken == nil, "duplicate consumer") {
+		return
+	}
+	c := &g.consumers.add(h, at, name).value
+	c.seen = l.r.Millis()
+	if c.active = c.seen; l.code >= rdbcodec.TypeStreamListpacks3 {
+		c.active = l.r.Millis()
+	}
+	l.repeat(func() {
+		if id, d := l.claim(g); d != nil {
+			d.owner = at
+			g.enqueue(h, id, *d)
+			c.pending.put(h, id)
+		}
+	})
+}
+
+// claim reads the ID of a pending entry that nobody has yet.
+func (l *loader) claim(g *group) (ID, *Delivery) {
+	id := l.rawID(l.r.Raw(rawIDSize))
+	d := g.pending.find(&l.heap, id)
+	if !l.require(d != nil && d.owner == unclaimed, "entry that is not pending, or has two owners") {
+		return id, nil
+	}
+	return id, d
+}
+
+func (l *loader) producers() {
+	seconds, tokens := l.r.Length(), l.r.Length()
+	if !l.require(seconds-1 < WindowSecondsMax && tokens-1 < WindowTokensMax, "stream IDMP setting out of range") {
+		return
+	}
+	b := l.box
+	b.window = Window{int32(seconds), int32(tokens)}
+	var name, token []byte
+	l.repeat(func() {
+		name = l.r.AppendString(name[:0])
+		l.repeat(func() {
+			token = l.r.AppendString(token[:0])
+			l.record(name, token, l.id())
+		})
+	})
+	b.recorded, b.duplicates = int64(l.r.Length()), int64(l.r.Length())
+}

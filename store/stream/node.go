@@ -1,0 +1,157 @@
+package stream
+
+// A node is a header and the body of a listpack in Redis's layout, less the two
+// counts that open it there. Those are in the header, so offsets never shift.
+//
+//	master:  field count, the fields, 0
+//	entry:   flags, ms, seq, the values, element count               (sameFields)
+//	         flags, ms, seq, field count, the pairs, element count   (otherwise)
+//
+// ms and seq are differences from the master ID, the node's key in the index.
+// The element count is that of the rest of the entry, for walking backwards. A
+// deleted entry stays, flagged, until its whole node goes.
+//
+// Invariants: a node has a live entry; no live one is below the master ID; and
+// each entry and master ID is above all live entries before it. Deleted entries
+// need not ascend, since XSETID can move the last ID back over them.
+
+import (
+	"math"
+
+	"github.com/kermes-db/kermes/encoding/listpack"
+	"github.com/kermes-db/kermes/store/arena"
+)
+
+const (
+	flagDeleted    = 1
+	flagSameFields = 2
+	// flagsSize is the size of the flags as an element, whose first byte is their value.
+	flagsSize = 2
+
+	// idElements counts flags, ms and seq.
+	idElements = 3
+
+	// markSpacing is how many entries a seek walks at most, in a node of the default size.
+	markSpacing = 8
+	marksMax    = 12
+
+	nodeHeaderSize = 24 + 2*marksMax
+)
+
+type node struct {
+	size          uint32 // of the body
+	elements      uint32 // in the body
+	fields        uint32 // of the master
+	live, deleted uint32
+	head          uint32 // no live entry starts before this offset
+	// marks has the offset of every markSpacing-th entry after the first, or 0.
+	marks [marksMax]uint16
+}
+
+func (h *heap) node(ref arena.Ref) (*node, []byte) {
+	n := arena.At[node](h.arena, ref)
+	return n, h.arena.Bytes(ref+nodeHeaderSize, int(n.size))
+}
+
+// nodeBlockSize is rounded so that the header is aligned.
+func nodeBlockSize(bodySize int) int { return (nodeHeaderSize + bodySize + 7) &^ 7 }
+
+func (n *node) entries() int { return int(n.live + n.deleted) }
+
+// counts are the elements that open the listpack.
+func (n *node) counts() (live, deleted listpack.Element) {
+	return listpack.FromInt(int64(n.live)), listpack.FromInt(int64(n.deleted))
+}
+
+// listpackSize is the size of the node in Redis.
+func (n *node) listpackSize() int {
+	const smallCountMax, smallCountSize = 127, 2
+	if n.live|n.deleted <= smallCountMax {
+		return listpack.Overhead + 2*smallCountSize + int(n.size)
+	}
+	live, deleted := n.counts()
+	return listpack.Overhead + live.Size() + deleted.Size() + int(n.size)
+}
+
+// mark notes where the entry that is about to be counted starts.
+func (n *node) mark(offset int) {
+	if count := n.entries(); count%markSpacing == 0 && uint(count/markSpacing-1) < marksMax && offset <= math.MaxUint16 {
+		n.marks[count/markSpacing-1] = uint16(offset)
+	}
+}
+
+// intAt reads an element that is known to be an integer.
+func intAt(body []byte, offset int) (value int64, next int) {
+	if tag := body[offset]; tag <= math.MaxInt8 {
+		return int64(tag), offset + 2
+	}
+	return longIntAt(body, offset)
+}
+
+func longIntAt(body []byte, offset int) (value int64, next int) {
+	e, next := listpack.At(body, offset)
+	return e.Int(), next
+}
+
+// idAt reads the ID of the entry at offset, and returns where its content starts.
+func idAt(body []byte, offset int, master ID) (id ID, content int) {
+	ms, offset := intAt(body, offset+flagsSize)
+	seq, offset := intAt(body, offset)
+	return ID{master.Ms + uint64(ms), master.Seq + uint64(seq)}, offset
+}
+
+// entryEnd returns the end of the entry with the given flags and content.
+func (n *node) entryEnd(body []byte, flags byte, content int) int {
+	elements := int(n.fields)
+	if flags&flagSameFields == 0 {
+		pairs, first := intAt(body, content)
+		elements, content = 2*int(pairs), first
+	}
+	for range elements + 1 {
+		content = listpack.Next(body, content)
+	}
+	return content
+}
+
+// entryBefore returns the start of the entry that ends at offset.
+func entryBefore(body []byte, offset int) int {
+	offset = listpack.Prev(body, offset)
+	elements, _ := intAt(body, offset)
+	return listpack.Skip(body, offset, -int(elements))
+}
+
+// seek returns the offset of the first live entry at or after id, or len(body).
+func (n *node) seek(body []byte, master, id ID) int {
+	offset := int(n.head)
+	if master.Less(id) {
+		for low, high := 0, min(n.entries()/markSpacing, marksMax); low < high; {
+			middle := (low + high) >> 1
+			mark := int(n.marks[middle])
+			if mark == 0 {
+				high = middle
+			} else if marked, _ := idAt(body, mark, master); id.Less(marked) {
+				high = middle
+			} else {
+				low, offset = middle+1, max(offset, mark)
+			}
+		}
+	}
+	for offset < len(body) {
+		found, content := idAt(body, offset, master)
+		if body[offset]&flagDeleted == 0 && !found.Less(id) {
+			break
+		}
+		offset = n.entryEnd(body, body[offset], content)
+	}
+	return offset
+}
+
+// bury flags the entry from offset to end as deleted.
+func (n *node) bury(body []byte, offset, end int) {
+	body[offset] |= flagDeleted
+	n.live--
+	n.deleted++
+	if offset == int(n.head) {
+		n.head = uint32(end)
+	}
+}

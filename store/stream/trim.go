@@ -1,0 +1,208 @@
+package stream
+
+import (
+	"github.com/kermes-db/kermes/store/arena"
+)
+
+// RefPolicy says what deleting an entry does about the groups.
+type RefPolicy uint8
+
+// The policies, named after the commands' options.
+const (
+	// KeepRef leaves the entry's ID pending wherever it is.
+	KeepRef RefPolicy = iota
+	// DelRef removes it from all pending lists.
+	DelRef
+	// Acked spares an entry that some group has yet to read or acknowledge.
+	Acked
+)
+
+// Delete removes an entry and reports whether it was there.
+func (s *Stream) Delete(id ID) bool {
+	c := s.Cursor()
+	if !c.Find(id) {
+		return false
+	}
+	s.edit()
+	if c.node.live == 1 {
+		s.dropNode(c.master)
+	} else {
+		n, body := s.editNode(c.master)
+		n.bury(body, c.offset, c.end())
+	}
+	b := s.box
+	b.length--
+	if b.maxDeletedID.Less(id) {
+		b.maxDeletedID = id
+	}
+	if id == b.firstID {
+		s.findFirstID()
+	}
+	return true
+}
+
+func (h *heap) editNode(master ID) (*node, []byte) {
+	ref := h.box.nodes.edit(h, master)
+	if h.own(ref); master == h.box.tail.key {
+		h.box.tail.value = *ref
+	}
+	return h.node(*ref)
+}
+
+func (h *heap) dropNode(master ID) {
+	var ref arena.Ref
+	h.box.nodes.remove(h, master, &ref)
+	h.free(ref)
+	if master == h.box.tail.key {
+		h.box.tail = item[arena.Ref]{}
+		if run := h.box.nodes.upTo(h, master); len(run) > 0 {
+			h.setTail(run[len(run)-1])
+		}
+	}
+}
+
+func (h *heap) findFirstID() {
+	h.box.firstID = ID{}
+	if run := h.box.nodes.from(h, ID{}); len(run) > 0 {
+		c := Cursor{heap: *h}
+		c.enter(&run[0])
+		c.forward(int(c.node.head))
+		h.box.firstID = c.ID
+	}
+}
+
+// Trim says which of the oldest entries to delete.
+type Trim struct {
+	// Entries go while there are more than MaxLen or, with ByID, those below MinID.
+	MaxLen int64
+	MinID  ID
+	ByID   bool
+	// Approximate deletes only whole nodes, under KeepRef.
+	Approximate bool
+	// Limit, unless 0, stops before a node that could take the count above it.
+	Limit  int64
+	Policy RefPolicy
+}
+
+// covers reports whether the entry id is to go, being the oldest of length.
+func (t *Trim) covers(id ID, length int) bool {
+	if t.ByID {
+		return id.Less(t.MinID)
+	}
+	return int64(length) > t.MaxLen
+}
+
+// Trim deletes entries and returns how many. It counts as one change.
+func (s *Stream) Trim(t *Trim) int {
+	b := s.box
+	if b.length == 0 || !t.covers(b.firstID, b.length) {
+		return 0
+	}
+	before, readByAll := b.length, MaxID()
+	if t.Policy == Acked {
+		readByAll = s.readByAll()
+	}
+	edited := false
+	for run := b.nodes.from(&s.heap, ID{}); len(run) > 0; {
+		master := run[0].key
+		n, body := s.node(run[0].value)
+		if t.Limit > 0 && int64(before-b.length)+int64(n.live) > t.Limit || readByAll.Less(master) {
+			break
+		}
+		var last ID
+		if t.ByID {
+			last, _ = idAt(body, entryBefore(body, len(body)), master)
+		}
+		whole := t.covers(last, b.length-int(n.live)+1)
+		switch {
+		case t.Policy != KeepRef || !whole && !t.Approximate:
+			s.trimInside(run[0], t, readByAll, &edited)
+		case whole:
+			s.editOnce(&edited)
+			b.length -= int(n.live)
+			s.dropNode(master)
+		}
+		if !whole {
+			break
+		}
+		run = b.nodes.after(&s.heap, master)
+	}
+	if edited {
+		s.findFirstID()
+	}
+	return before - b.length
+}
+
+func (s *Stream) editOnce(edited *bool) {
+	if !*edited {
+		s.edit()
+		*edited = true
+	}
+}
+
+// trimInside deletes entries of one node one by one.
+func (s *Stream) trimInside(it item[arena.Ref], t *Trim, readByAll ID, edited *bool) {
+	n, body := s.node(it.value)
+	for offset, end, owned := int(n.head), 0, false; offset < len(body); offset = end {
+		id, content := idAt(body, offset, it.key)
+		if end = n.entryEnd(body, body[offset], content); body[offset]&flagDeleted != 0 {
+			continue
+		}
+		if !t.covers(id, s.box.length) || readByAll.Less(id) {
+			break
+		}
+		if t.Policy == Acked && s.pendingAnywhere(id) {
+			continue
+		}
+		if !owned {
+			s.editOnce(edited)
+			n, body = s.editNode(it.key)
+			owned = true
+		}
+		if t.Policy == DelRef {
+			s.AckEverywhere(id)
+		}
+		n.bury(body, offset, end)
+		s.box.length--
+	}
+	// Redis keeps a node that is emptied this way, and then cannot load its own dump.
+	if n.live == 0 {
+		s.dropNode(it.key)
+	}
+}
+
+// readByAll is the ID up to which every group has read.
+func (s *Stream) readByAll() ID {
+	least := MaxID()
+	s.box.groups.each(&s.heap, ID{}, func(g *item[named[group]]) bool {
+		if g.value.value.lastID.Less(least) {
+			least = g.value.value.lastID
+		}
+		return true
+	})
+	return least
+}
+
+func (s *Stream) pendingAnywhere(id ID) (pending bool) {
+	s.box.groups.each(&s.heap, ID{}, func(g *item[named[group]]) bool {
+		pending = g.value.value.pending.find(&s.heap, id) != nil
+		return !pending
+	})
+	return pending
+}
+
+// Needed reports whether some group has yet to read or acknowledge an ID.
+func (s *Stream) Needed(id ID) bool { return s.readByAll().Less(id) || s.pendingAnywhere(id) }
+
+// AckEverywhere removes an ID from all pending lists, and reports whether it was in any.
+func (s *Stream) AckEverywhere(id ID) (acked bool) {
+	s.prepare()
+	s.box.groups.each(&s.heap, ID{}, func(g *item[named[group]]) bool {
+		if g.value.value.pending.find(&s.heap, id) != nil {
+			s.box.groups.edit(&s.heap, g.key).value.ack(&s.heap, id)
+			acked = true
+		}
+		return true
+	})
+	return acked
+}
