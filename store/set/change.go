@@ -27,15 +27,14 @@ func AddAll(k *store.Key, members [][]byte) (added int) {
 
 // makeRoom prepares for count members, of which the first is given.
 func makeRoom(k *store.Key, first Member, count int) {
-	if k.Exists() && k.Boxed() {
-		return
+	s := k.Store()
+	if !k.Exists() {
+		if _, isInt := first.Int(); count == 1 || isInt && fitsIntset(s, count) {
+			return
+		}
+		collection.Pack{}.Put(k, store.TypeSet, listed)
 	}
-	settings := &k.Store().Settings
-	integers := k.Exists() && k.Variant() != listed
-	if !k.Exists() && count <= settings.SetMaxIntsetEntries {
-		_, integers = first.Int()
-	}
-	if integers && count > settings.SetMaxIntsetEntries || !integers && count > settings.SetMaxListpackEntries {
+	if !k.Boxed() && (k.Variant() == listed && count > s.Settings.SetMaxListpackEntries || k.Variant() != listed && !fitsIntset(s, count)) {
 		toTable(k, collection.Expected(count))
 	}
 }
