@@ -1,6 +1,8 @@
 package compile
 
 import (
+	"strings"
+
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/kermes-db/kermes/scripting/syntax"
@@ -92,8 +94,42 @@ func (f *function) describe(e syntax.Expr) vm.Variable {
 		return vm.Variable{Kind: "field", Name: "?"}
 	case *held:
 		return e.name
+	case *syntax.Binary:
+		if decisive := e.Operator == "or"; isLogical(e) && f.presumedTruth(e.Left, decisive) != decisive {
+			return f.describe(e.Right)
+		}
 	}
 	return vm.Variable{}
+}
+
+func isLogical(e *syntax.Binary) bool { return e.Operator == "and" || e.Operator == "or" }
+
+// presumedTruth is the truth of a condition if each test that is compiled to jump
+// on the given truth does jump. Lua names a value by following the code that way,
+// so "a and b or c" is called c, while "a or b" has no name.
+func (f *function) presumedTruth(e syntax.Expr, jumpsOn bool) bool {
+	f.descend()
+	defer func() { f.depth-- }()
+	switch e := e.(type) {
+	case *syntax.Nil:
+		return false
+	case *syntax.Bool:
+		return e.Value
+	case *syntax.Number, *syntax.String:
+		return true
+	case *syntax.Unary:
+		if e.Operator == "not" {
+			return !f.presumedTruth(e.Operand, !jumpsOn)
+		}
+	case *syntax.Binary:
+		if decisive := e.Operator == "or"; isLogical(e) {
+			if f.presumedTruth(e.Left, decisive) == decisive {
+				return decisive
+			}
+			return f.presumedTruth(e.Right, jumpsOn)
+		}
+	}
+	return jumpsOn
 }
 
 func (f *function) site(operands ...syntax.Expr) vm.Site {
@@ -147,9 +183,20 @@ func (f *function) ready(o operand) int {
 	return o.place
 }
 
+// isZero reports whether e is a literal zero. On the left of arithmetic, Lua meets it after the right side.
+func isZero(e syntax.Expr) bool {
+	literal, ok := e.(*syntax.Number)
+	return ok && literal.Value == 0
+}
+
 // operands evaluates both sides of an instruction.
 func (f *function) operands(e *syntax.Binary) (left, right int) {
-	first := f.operand(e.Left)
+	var first operand
+	if isZero(e.Left) && strings.Contains("+-*/", e.Operator) {
+		first = operand{f.reserve(1), e.Left}
+	} else {
+		first = f.operand(e.Left)
+	}
 	right = f.ready(f.operand(e.Right))
 	return f.ready(first), right
 }
@@ -225,12 +272,13 @@ func (f *function) beginOperator(operator *lua.LFunction, first syntax.Expr) {
 // operate calls an operator in place of an instruction: locals among its arguments are read last.
 func (f *function) operate(operator *lua.LFunction, results int, site vm.Site, line int, arguments ...syntax.Expr) {
 	base := f.free
-	if len(arguments) == 0 || f.ownLocal(arguments[0]) != nil {
+	late := func(i int) bool { return f.ownLocal(arguments[i]) != nil || i == 0 && isZero(arguments[i]) }
+	if len(arguments) == 0 || late(0) {
 		f.load(f.reserve(1), operator)
 	}
 	for i, argument := range arguments {
 		switch {
-		case f.ownLocal(argument) != nil:
+		case late(i):
 			f.reserve(1)
 		case i == 0:
 			f.beginOperator(operator, argument)
@@ -239,7 +287,7 @@ func (f *function) operate(operator *lua.LFunction, results int, site vm.Site, l
 		}
 	}
 	for i, argument := range arguments {
-		if f.ownLocal(argument) != nil {
+		if late(i) {
 			f.evaluate(argument, base+1+i)
 		}
 	}

@@ -94,7 +94,7 @@ func Exp(x float64) float64 {
 func Log(x float64) float64 {
 	switch {
 	case x < 0:
-		return Invalid()
+		return NaN()
 	case x == 0:
 		return math.Inf(-1)
 	case !IsFinite(x):
@@ -105,10 +105,7 @@ func Log(x float64) float64 {
 
 // Log10 returns the decimal logarithm of x.
 func Log10(x float64) float64 {
-	if x < 0 {
-		return NaN()
-	}
-	if x == 0 || !IsFinite(x) {
+	if x <= 0 || !IsFinite(x) {
 		return Log(x)
 	}
 	return log(x).times(log10OfE).high

@@ -148,36 +148,38 @@ func (s *sorter) less(a, b lua.LValue) bool {
 	return s.m.Less(a, b)
 }
 
-func (s *sorter) swap(i, j int) {
-	a, b := s.t.At(i), s.t.At(j)
-	s.m.RawSetAt(s.t, i, b)
-	s.m.RawSetAt(s.t, j, a)
+// An item is a value with the index that it was read from.
+type item struct {
+	index int
+	value lua.LValue
 }
 
-// arrange puts two items in order, and reports whether they were not.
-func (s *sorter) arrange(i, j int) bool {
-	reversed := s.less(s.t.At(j), s.t.At(i))
-	if reversed {
-		s.swap(i, j)
-	}
-	return reversed
+func (s *sorter) item(index int) item { return item{index, s.t.At(index)} }
+
+func (s *sorter) swap(a, b item) {
+	s.m.RawSetAt(s.t, a.index, b.value)
+	s.m.RawSetAt(s.t, b.index, a.value)
 }
 
 func (s *sorter) sort(low, high int) {
 	for low < high {
-		s.arrange(low, high)
+		if first, last := s.item(low), s.item(high); s.less(last.value, first.value) {
+			s.swap(first, last)
+		}
 		if high-low == 1 {
 			return
 		}
-		middle := (low + high) / 2
-		if !s.arrange(low, middle) {
-			s.arrange(middle, high)
+		middle := s.item((low + high) / 2)
+		if first := s.item(low); s.less(middle.value, first.value) {
+			s.swap(middle, first)
+		} else if last := s.item(high); s.less(last.value, middle.value) {
+			s.swap(middle, last)
 		}
 		if high-low == 2 {
 			return
 		}
 		// Recursing into the smaller side alone bounds the depth.
-		if pivot := s.partition(low, middle, high); pivot-low < high-pivot {
+		if pivot := s.partition(low, s.item(middle.index), high); pivot-low < high-pivot {
 			s.sort(low, pivot-1)
 			low = pivot + 1
 		} else {
@@ -187,21 +189,20 @@ func (s *sorter) sort(low, high int) {
 	}
 }
 
-// partition splits the range around the middle item, and returns where that ends up.
-func (s *sorter) partition(low, middle, high int) int {
-	pivot := s.t.At(middle)
-	s.swap(middle, high-1)
-	left, right := low+1, high-2
-	for ; ; left, right = left+1, right-1 {
-		for ; s.less(s.t.At(left), pivot); left++ {
-			s.checkWithin(left <= high)
+// partition splits the range around the pivot, and returns where that ends up.
+func (s *sorter) partition(low int, pivot item, high int) int {
+	s.swap(pivot, s.item(high-1))
+	left, right := item{index: low}, item{index: high - 1}
+	for {
+		for left = s.item(left.index + 1); s.less(left.value, pivot.value); left = s.item(left.index + 1) {
+			s.checkWithin(left.index <= high)
 		}
-		for ; s.less(pivot, s.t.At(right)); right-- {
-			s.checkWithin(right >= low)
+		for right = s.item(right.index - 1); s.less(pivot.value, right.value); right = s.item(right.index - 1) {
+			s.checkWithin(right.index >= low)
 		}
-		if right < left {
-			s.swap(high-1, left)
-			return left
+		if right.index < left.index {
+			s.swap(s.item(high-1), s.item(left.index))
+			return left.index
 		}
 		s.swap(left, right)
 	}

@@ -204,7 +204,7 @@ func unpack(m *vm.Machine) int {
 			}
 			m.SetTop(m.Top() - 1)
 			results--
-			m.Push(lua.LString(take(int(numeric.Int64(length)))))
+			m.Push(lua.LString(take(int(numeric.Uint64(length)))))
 		case l.letter == 'c':
 			m.Push(lua.LString(field))
 		default:

@@ -32,6 +32,10 @@ func priorities(operator string) (left, right int) {
 // settle charges a read that is still pending to the line of the last token.
 // Lua reads a global or a field only once it knows that no assignment follows.
 func (p *parser) settle(pending Expr) {
+	if pending == p.settled {
+		return
+	}
+	p.settled = pending
 	switch pending := pending.(type) {
 	case *Global:
 		pending.Line = p.lastLine

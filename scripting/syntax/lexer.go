@@ -42,9 +42,7 @@ type lexer struct {
 }
 
 func (l *lexer) fail(message, near string) {
-	const nearBytesMax = 1024 // An unfinished string can be the whole script.
-	near = numeric.UpToNUL(near[:min(len(near), nearBytesMax)])
-	panic(&Error{l.line, fmt.Sprintf("%s near '%s'", message, near)})
+	panic(&Error{l.line, fmt.Sprintf("%s near '%s'", message, numeric.UpToNUL(near))})
 }
 
 // peek returns the byte at an offset from the present one, or 0 past the end.

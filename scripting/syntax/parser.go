@@ -27,6 +27,7 @@ type parser struct {
 	lastLine int // Where the previous token ended.
 	levels   int
 	scope    *scope
+	settled  Expr // The last read that settle saw.
 }
 
 // A scope is a function that is being parsed.

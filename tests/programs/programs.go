@@ -16,7 +16,7 @@ import (
 
 // prelude is on the program's first line. Redis's collector is stopped because
 // it forgets cleared keys, which changes where they go if they are set again.
-const prelude = `collectgarbage('stop') local log, fuel = {}, 300
+const prelude = `collectgarbage('stop') local log, fuel = {}, 0
 local function spend() fuel = fuel - 1 if fuel < 0 then error('out of fuel', 0) end end
 local function cut(s) if type(s) == 'string' then return s:sub(1, 60) end return s end
 local function show(v, depth)
@@ -34,6 +34,10 @@ local function note(...)
 	local parts = {} for i = 1, select('#', ...) do parts[i] = show((select(i, ...)), 2) end
 	log[#log + 1] = table.concat(parts, ' ') return ...
 end`
+
+// fuel is how many calls and loop turns each part of a program gets. It keeps
+// recursion short of the limit on nesting, which Kermes counts a little differently.
+const fuel = 60
 
 // The kinds of expression, by the letter that follows $ in a template.
 const (
@@ -66,7 +70,7 @@ func Generate(seed uint64) string {
 		fmt.Fprintf(&body, "local %s = %s; ", g.declare(kind), value)
 	}
 	for range 3 + g.random.IntN(5) {
-		fmt.Fprintf(&body, "\nnote(pcall(%s));", g.function(3))
+		fmt.Fprintf(&body, "\nfuel = %d; note(pcall(%s));", fuel, g.function(3))
 	}
 	if g.chance(10) {
 		body.WriteString(g.block(2))

@@ -55,7 +55,7 @@ var words = map[byte][]string{
 	'm': { // Something with several values.
 		"@f($l)", "@f($l)", "pcall($f, $L)", "pcall(@f)", "unpack($T)", "unpack($T, $i, $i)", "select($i, $L)", "next($T)", "($S):byte($i, $i)",
 		"($S):find('$p')", "string.find($S, $S, $i, true)", "($S):match('$p', $i)", "string.gsub($S, '$p', '$r', $i)",
-		"string.gsub($S, '$p', @f)", "string.gsub($S, '%w', $T)", "xpcall($f, $f)", "table.remove($T)", "table.remove($T, $i)",
+		"string.gsub($S, '$p', @f)", "string.gsub($S, '%w', $T)", "xpcall($f, note)", "table.remove($T)", "table.remove($T, $i)",
 		"coroutine.resume(coroutine.create($F), $L)", "math.frexp($N)", "struct.unpack('$w', $S)", "cmsgpack.unpack($S)",
 		"pcall(cjson.decode, $S)", "assert($L)", "table.foreachi($T, @f)", "pcall(@t, $L)",
 	},
@@ -96,6 +96,6 @@ var simpleStatements = []string{
 
 var branches = []string{
 	"if $c then $B end", "if $c then $B else $B end", "if $a then $B elseif $c and $c then $B else $B end", "if not ($c or $a) then $B end",
-	"do $B end", "note(pcall($F, $L))", "note(pcall($F))", "if $c then error($a, $i) end", "if $c then error({code = $n}) end",
-	"if $c then return $m end", "note(xpcall($F, $f))",
+	"do $B end", "note(pcall($F, $L))", "note(pcall($F))", "if $c then error($s, $i) end", "if $c then error($n) end", "if $c then error({code = $n}) end",
+	"if $c then return $m end", "note(xpcall($F, function(e) return {e}, 2 end))",
 }
