@@ -2,7 +2,7 @@ package arena
 
 import "math/bits"
 
-// Size classes step by 2 bytes up to 64, since rounding is most of what a tiny
+// Size classes step by 1 byte up to 64, since rounding is most of what a tiny
 // key could waste, then by 4 up to 128, then by an eighth of a power of two.
 const (
 	blockMin     = 4 // room for the free list's link
@@ -10,7 +10,7 @@ const (
 	smallMax     = 128
 	slabBlockMax = 512 << 10
 
-	tinyClasses      = tinyMax/2 + 1
+	tinyClasses      = tinyMax + 1
 	smallClasses     = tinyClasses + (smallMax-tinyMax)/4
 	stepsPerDoubling = 8
 	smallMaxShift    = 7
@@ -39,7 +39,7 @@ type class struct {
 func classOf(size int) int {
 	switch {
 	case size <= tinyMax:
-		return (max(size, blockMin) + 1) >> 1
+		return max(size, blockMin)
 	case size <= smallMax:
 		return tinyClasses + (size-tinyMax-1)>>2
 	}
@@ -50,7 +50,7 @@ func classOf(size int) int {
 func classSize(index int) int {
 	switch {
 	case index < tinyClasses:
-		return max(index*2, blockMin)
+		return max(index, blockMin)
 	case index < smallClasses:
 		return tinyMax + (index-tinyClasses+1)*4
 	}
@@ -63,7 +63,7 @@ func RoundSize(size int) int {
 	step := pageSize
 	switch {
 	case size <= tinyMax:
-		return (max(size, blockMin) + 1) &^ 1
+		return max(size, blockMin)
 	case size <= smallMax:
 		step = 4
 	case size <= slabBlockMax:

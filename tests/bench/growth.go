@@ -22,10 +22,7 @@ const (
 func (b *bench) measureGrowth() {
 	fmt.Printf("\n## Growing to 50 million keys\n\nRound trips of one client's MSETs of %d new keys, with the server unpinned.\n\n", keysPerWrite)
 	printHeader("Server", "Longest, ms", "Target", "Over 10 ms", "p99.99, ms", "Median, ms", "Resident MB")
-	for _, name := range b.servers {
-		if name != kermes && !b.growPeers {
-			continue
-		}
+	for _, name := range b.ownTargetServers() {
 		fmt.Fprintln(os.Stderr, "measuring", growthRow, "on", name)
 		trips, resident, err := b.grow(name)
 		if err != nil {
@@ -44,7 +41,7 @@ func (b *bench) measureGrowth() {
 }
 
 func (b *bench) grow(name string) (trips []time.Duration, resident float64, err error) {
-	server, err := b.launch(name, fmt.Sprintf("%d,%d", b.serverCPU, b.loadCPU))
+	server, err := b.launchUnpinned(name)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -75,6 +75,10 @@ func (b *bench) launchPinned(name string, args ...string) (*contestant, error) {
 	return b.launch(name, strconv.Itoa(b.serverCPU), args...)
 }
 
+func (b *bench) launchUnpinned(name string) (*contestant, error) {
+	return b.launch(name, fmt.Sprintf("%d,%d", b.serverCPU, b.loadCPU))
+}
+
 func (c *contestant) stop() {
 	if err := errors.Join(c.admin.Close(), c.loader.Close(), c.Close()); err != nil {
 		fmt.Fprintln(os.Stderr, "stopping a server:", err)
@@ -97,9 +101,11 @@ func (c *contestant) cpuTime() (t cpuTime, err error) {
 	return t, nil
 }
 
-func (c *contestant) residentBytes() (float64, error) {
-	// Unlike the counters in "status", this file is exact.
-	kilobytes, err := strconv.ParseFloat(strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/smaps_rollup", c.Process.Pid), "Rss"), " kB"), 64)
+// residentBytes is exact, unlike the counters in "status".
+func (c *contestant) residentBytes() (float64, error) { return c.procBytes("smaps_rollup", "Rss") }
+
+func (c *contestant) procBytes(file, field string) (float64, error) {
+	kilobytes, err := strconv.ParseFloat(strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/%s", c.Process.Pid, file), field), " kB"), 64)
 	if err != nil {
 		return 0, fmt.Errorf("reading the resident size: %w", err)
 	}

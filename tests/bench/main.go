@@ -25,7 +25,7 @@ type options struct {
 	kermes    string
 	serverCPU int
 	loadCPU   int
-	growPeers bool
+	allPeers  bool
 	list      bool
 }
 
@@ -43,7 +43,7 @@ func parseFlags() (o options, err error) {
 	flag.StringVar(&o.kermes, "kermes", "bin/kermes-server", "Kermes's binary")
 	flag.IntVar(&o.serverCPU, "server-cpu", 0, "the core for the servers")
 	flag.IntVar(&o.loadCPU, "load-cpu", 1, "the core for the load")
-	flag.BoolVar(&o.growPeers, "grow-peers", false, "measure the peers' pauses too, which takes minutes and several gigabytes")
+	flag.BoolVar(&o.allPeers, "all-peers", false, "measure the peers also where the target is absolute, which takes minutes and several gigabytes")
 	flag.BoolVar(&o.list, "list", false, "print the names of the rows")
 	flag.Parse()
 	o.servers = strings.Split(*servers, ",")
@@ -72,12 +72,14 @@ func run() error {
 		}
 		return matches
 	}
-	targets := slices.Concat(stringTargets(), collectionTargets(), dataModelTargets(), scriptTargets())
+	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets())
 	for _, t := range targets {
 		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
 	}
 	shapes := slices.DeleteFunc(memoryShapes(), func(s shape) bool { return !selected(s.name) })
 	snapshots := slices.DeleteFunc(snapshotRows(), func(r snapshotRow) bool { return !selected(r.name) })
+	caches := slices.DeleteFunc(workloads(), func(w workload) bool { return !selected(w.name) })
+	heavy := slices.DeleteFunc(scenarios(), func(s scenario) bool { return !selected(s.name) })
 	grows := selected(growthRow)
 	switch {
 	case len(names) == 0:
@@ -99,6 +101,8 @@ func run() error {
 	}
 	b.measureMemory(shapes)
 	b.measureSnapshots(snapshots)
+	b.measureHits(caches)
+	b.measureScenarios(heavy)
 	if grows {
 		b.measureGrowth()
 	}

@@ -134,7 +134,9 @@ func (b *bench) verdicts(t *target, r *row) (verdicts []string) {
 		verdicts = append(verdicts, b.judge("p99 no worse", ratio >= notSlower))
 	}
 	for _, e := range r.entries {
-		if e.err != nil {
+		if e.err != nil && r.redisMayRefuse && e.name == "redis" && isOutOfMemory(e.err) {
+			verdicts = append(verdicts, "redis refused writes")
+		} else if e.err != nil {
 			verdicts = append(verdicts, e.name+" "+b.describeFailure(e.err))
 		} else if e.name == kermes && r.allocatesNothing {
 			allocations := e.median(func(s sample) float64 { return s.allocations })

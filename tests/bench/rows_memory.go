@@ -3,7 +3,6 @@ package main
 import "strings"
 
 func memoryShapes() []shape {
-	const million = 1_000_000
 	keys := func(name string, ratioMax float64, count int, command string) shape {
 		return shape{name: "memory, " + name, ratioMax: ratioMax, example: command, fill: each(count, command)}
 	}

@@ -30,6 +30,7 @@ type row struct {
 	requests int // In a run: enough for 0.3 to 0.5 s on the peers.
 
 	allocatesNothing bool
+	redisMayRefuse   bool // Its OOM errors then leave Valkey as the only rival.
 
 	entries []*entry // Kermes first, if it takes part.
 }
