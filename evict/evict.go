@@ -7,7 +7,6 @@
 package evict
 
 import (
-	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -33,6 +32,9 @@ type Policy struct {
 	// Volatile spares the keys without a deadline.
 	Volatile bool
 }
+
+// AllKeys reports whether any key may go.
+func (p Policy) AllKeys() bool { return p.Order != Never && !p.Volatile }
 
 // PolicyNamed takes one of Redis's ten names.
 func PolicyNamed(name string) Policy {
@@ -67,9 +69,10 @@ type Evictor struct {
 	policy  Policy
 	samples int
 
-	pool  []store.Victim // the coldest last
-	drawn []store.Sampled
-	ranks []int64
+	census census
+	pool   []store.Victim // the coldest last
+	drawn  []store.Sampled
+	ranks  []int64
 }
 
 // New returns an Evictor that never evicts until it is configured.
@@ -80,7 +83,8 @@ func (e *Evictor) Configure(policy Policy, samples int) {
 	if policy.Order == Random {
 		samples = 1
 	}
-	e.policy, e.samples, e.pool = policy, samples, e.pool[:0]
+	e.policy, e.samples = policy, samples
+	e.Forget()
 }
 
 // Policy is the one in force.
@@ -98,45 +102,44 @@ func (e *Evictor) EvictOne() bool {
 }
 
 // Forget empties the pool, whose choices go stale when they are not used.
-func (e *Evictor) Forget() { e.pool = e.pool[:0] }
-
-func (e *Evictor) eligible(db *store.DB) int {
-	if e.policy.Volatile {
-		return db.DeadlineCount()
-	}
-	return db.Len()
-}
+func (e *Evictor) Forget() { e.pool, e.census.usesLeft = e.pool[:0], 0 }
 
 func (e *Evictor) refill() bool {
-	total := 0
-	for _, db := range e.store.DBs() {
-		total += e.eligible(db)
-	}
-	if total == 0 || e.policy.Order == Never {
+	if e.policy.Order == Never {
 		return false
 	}
-	e.draw(total)
+	for e.drawn = e.drawn[:0]; len(e.drawn) == 0; {
+		if e.census.usesLeft--; e.census.usesLeft < 0 {
+			e.census.take(e.store.DBs(), e.policy.Volatile)
+		}
+		if e.census.total() == 0 {
+			e.census.usesLeft = 0
+			return false
+		}
+		e.draw()
+	}
 	e.ranks = e.ranks[:0]
 	for place, key := range e.drawn[:min(len(e.drawn), 1<<placeBits)] {
 		e.ranks = append(e.ranks, e.score(key)<<placeBits|int64(place))
 	}
 	// With few keys each is drawn several times, and a full pool would reach into the warm ones.
-	chosen := max(min(len(e.ranks), total)/e.samples, 1)
+	chosen := max(min(len(e.ranks), e.census.total())/e.samples, 1)
 	for _, rank := range highest(e.ranks, chosen) {
 		e.pool = append(e.pool, e.drawn[rank%(1<<placeBits)].Victim())
 	}
 	return true
 }
 
-// draw gives each database its share of the draws, rounded up or down at random.
-func (e *Evictor) draw(total int) {
-	e.drawn = e.drawn[:0]
-	passed, shares := rand.IntN(total), 0
-	for _, db := range e.store.DBs() {
-		passed += e.eligible(db) * poolSize * e.samples
-		if share := passed/total - shares; share > 0 {
-			e.drawn, shares = db.Sample(share, e.policy.Volatile, e.drawn), shares+share
-		}
+// draw picks databases in proportion to their keys.
+func (e *Evictor) draw() {
+	const drawsPerPick = 8 // about a bucket's worth
+	wanted := poolSize * e.samples
+	if dbs := e.census.dbs; len(dbs) == 1 {
+		e.drawn = dbs[0].Sample(wanted, e.policy.Volatile, e.drawn)
+		return
+	}
+	for range wanted / drawsPerPick {
+		e.drawn = e.census.pick().Sample(drawsPerPick, e.policy.Volatile, e.drawn)
 	}
 }
 

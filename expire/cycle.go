@@ -17,12 +17,15 @@ import (
 // step of active-expire-effort adds sharePerEffort to both.
 const (
 	// baseShare finds a few short deadlines among millions of long ones within seconds.
-	baseShare = 5
+	baseShare = 10
 	// richShare applies while at least one in richRatio of the deadlines examined has passed.
 	richShare      = 25
 	richRatio      = 10
 	sharePerEffort = 2
 )
+
+// emptyDBsPerLook is how many databases without deadlines are passed between two looks at the clock.
+const emptyDBsPerLook = 256
 
 // Stats are the figures for INFO.
 type Stats struct {
@@ -71,22 +74,33 @@ func (c *Cycle) Pending() bool {
 // Run works until more returns false or nothing is due.
 func (c *Cycle) Run(more func() bool) {
 	start, dbs := time.Now(), c.store.DBs()
-	for c.quietDBs < len(dbs) {
+	for goOn := true; goOn && c.quietDBs < len(dbs); {
 		c.db = (c.db + 1) % len(dbs)
-		keys, timers := dbs[c.db].SweepKeys(), dbs[c.db].SweepTimers(more)
-		if c.quietDBs++; !keys.Due && !timers.Due {
-			continue
-		}
-		c.quietDBs = 0
-		c.examined, c.gone = c.examined+keys.Examined, c.gone+keys.Expired
-		c.lastRich = isRich(keys) || isRich(timers) || c.gone*richRatio > c.examined
-		if !more() {
-			break
+		if c.quietDBs++; dbs[c.db].HasDeadlines() {
+			goOn = c.sweep(dbs[c.db], more)
+		} else if c.db%emptyDBsPerLook == 0 {
+			goOn = more()
 		}
 	}
 	elapsed := time.Since(start)
 	c.spent += elapsed
 	c.Stats.Time += elapsed
+}
+
+// sweep stays with a database until nothing is due there, or the slice is over and it is the next one's turn.
+func (c *Cycle) sweep(db *store.DB, more func() bool) (goOn bool) {
+	for {
+		keys, timers := db.SweepKeys(more), db.SweepTimers(more)
+		if !keys.Due && !timers.Due {
+			return more()
+		}
+		c.quietDBs = 0
+		c.examined, c.gone = c.examined+keys.Examined, c.gone+keys.Expired
+		c.lastRich = isRich(keys) || isRich(timers) || c.gone*richRatio > c.examined
+		if !more() {
+			return false
+		}
+	}
 }
 
 func isRich(sweep store.Sweep) bool { return sweep.Expired*richRatio > sweep.Examined }

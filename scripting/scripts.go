@@ -132,6 +132,14 @@ func cutShebang(source string, unended, unbalanced error) (line []string, code s
 	return line, source[end:], nil
 }
 
+// FlagsOf returns what a script's source declares, without compiling it. A malformed shebang declares nothing.
+func FlagsOf(source []byte) Flags {
+	if flags, _, err := cutScriptShebang(string(source)); err == nil {
+		return flags
+	}
+	return Undeclared
+}
+
 func cutScriptShebang(source string) (flags Flags, code string, err error) {
 	if !strings.HasPrefix(source, "#!") {
 		return Undeclared, source, nil

@@ -34,6 +34,12 @@ type Options struct {
 	Stdin io.Reader
 	// Log gets the log unless the logfile setting names a file; nil discards it.
 	Log io.Writer
+	// MemoryLimit is the bytes that the server may take, a safe share of which is
+	// the default of maxmemory. With 0 it is the limit of the process's container.
+	MemoryLimit uint64
+	// OwnsProcess lets the server make Go's collector run, so that the buffers of
+	// a burst soon go back to the system. It suits a program that does little else.
+	OwnsProcess bool
 	// Disk holds the dump and the append-only log; nil is the real one.
 	Disk disk.FS
 }
@@ -78,7 +84,7 @@ func Open(options Options) (*Server, error) {
 		log.Warningf("%s", notice)
 	}
 
-	fitContainer(cfg, log)
+	fitContainer(cfg, log, options.MemoryLimit)
 	data := store.New(cfg.Databases, valueTypes()...)
 	if cfg.DisableTHP {
 		data.Arena.DisableHugePages()
@@ -96,16 +102,22 @@ func Open(options Options) (*Server, error) {
 		s.release()
 		return nil, err
 	}
+	if options.OwnsProcess {
+		e.Memory.Heap.Tend(s.done)
+	}
 	go s.run()
 	return s, nil
 }
 
 // fitContainer has clients get an error where the kernel would kill the server.
-func fitContainer(cfg *config.Config, log *logging.Logger) {
+func fitContainer(cfg *config.Config, log *logging.Logger, limit uint64) {
 	if cfg.Named("maxmemory") {
 		return
 	}
-	if limit := memory.ContainerLimit(); limit > 0 {
+	if limit == 0 {
+		limit = memory.ContainerLimit()
+	}
+	if limit > 0 {
 		cfg.MaxMemory = memory.SafeShare(limit)
 		log.Noticef("maxmemory is not set and this container has %d MB, so it is %d MB with the policy %s. "+
 			"Set maxmemory to choose otherwise; 0 is no limit.", limit>>20, cfg.MaxMemory>>20, cfg.MaxMemoryPolicy)

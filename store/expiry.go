@@ -45,17 +45,26 @@ type Sweep struct {
 	Due      bool // false when no deadline in the database can have passed
 }
 
+// HasDeadlines reports whether a key, or anything inside a value, has a deadline.
+func (db *DB) HasDeadlines() bool { return db.keys.DeadlineCount()+db.timers.Len() > 0 }
+
 // SweepKeys deletes the expired keys in the next part of the database that may
-// have some: at most a few thousand.
-func (db *DB) SweepKeys() Sweep {
+// have some: at most a few thousand. It leaves the rest of them for later once
+// more returns false, since subscribers and observers can make each one costly.
+func (db *DB) SweepKeys(more func() bool) Sweep {
+	const keysPerLook = 64
 	s := db.store
 	sweep := s.findExpired(db.keys)
 	s.garbage.deferAll = true
-	for _, e := range s.entries {
+	for i, e := range s.entries {
+		if i > 0 && i%keysPerLook == 0 && !more() {
+			db.keys.Postpone(s.entries[i:])
+			break
+		}
 		db.expireEntry(e)
+		s.Stats.ExpiredKeysActive++
 	}
 	s.garbage.deferAll = false
-	s.Stats.ExpiredKeysActive += int64(sweep.Expired)
 	s.Effects.CommitEach()
 	return sweep
 }
@@ -69,8 +78,7 @@ func (s *Store) findExpired(t table.Table) (sweep Sweep) {
 	return sweep
 }
 
-// SweepTimers is SweepKeys for the deadlines inside values. Since one timer can
-// be much work, it leaves the rest for later once more returns false.
+// SweepTimers is SweepKeys for the deadlines inside values.
 func (db *DB) SweepTimers(more func() bool) Sweep {
 	s := db.store
 	sweep := s.findExpired(db.timers)

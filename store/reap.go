@@ -89,3 +89,16 @@ func (s *Store) reapTable(dead deadTable) (done bool) {
 		}
 	})
 }
+
+// estimate returns about how many bytes a keyspace takes, with its boxes.
+func (s *Store) estimate(space *keyspace) int {
+	const keySamples = 256
+	size, drawn := 0, space.keys.Sample(keySamples, nil)
+	for _, e := range drawn {
+		size += space.keys.EntrySize(e)
+		if b := body(e.Value()); b.boxed() {
+			size += s.types[b.typeID()].Size(s, b.box(), sizeSamples)
+		}
+	}
+	return space.keys.Overhead() + int(float64(size)/float64(max(len(drawn), 1))*float64(space.keys.Len()))
+}

@@ -175,7 +175,7 @@ func (n *Snapshot) adoptKeyspace(space *keyspace) bool {
 	at := slices.IndexFunc(n.sources, func(from *source) bool { return from.keyspace == space })
 	if at >= 0 {
 		from := n.sources[at]
-		from.flushed, from.size = true, space.keys.Size(sizeSamples)
+		from.flushed, from.size = true, n.store.estimate(space)
 		n.flushed += from.size
 	}
 	return at >= 0

@@ -42,7 +42,7 @@ func changeAtRandom(s *store.Store, random *rand.Rand, keys int) {
 		s.Swap(db, otherDB)
 	case operation < 50:
 		s.SetNow(s.Now() + 10)
-		db.SweepKeys()
+		db.SweepKeys(func() bool { return false })
 		s.Reap()
 	case operation < 4000:
 		str.Set(&k, value, int64(random.IntN(2))*(s.Now()+random.Int64N(1000)))

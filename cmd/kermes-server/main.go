@@ -25,11 +25,6 @@ const usage = `Usage: kermes-server [redis.conf] [--setting value ...] [-]
 docs/configuration.md lists the settings.
 `
 
-// heapFloorBytes keeps the collector from running every few megabytes, which it
-// would since the data is not on the Go heap. The floor is never touched, so it
-// takes no real memory.
-const heapFloorBytes = 16 << 20
-
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) (exitCode int) {
@@ -49,15 +44,13 @@ func run(args []string) (exitCode int) {
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
-	floor := make([]byte, heapFloorBytes)
-	defer runtime.KeepAlive(floor)
 
 	// Neither a closed terminal nor a closed log pipe should cost the data.
 	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 
-	s, err := server.Open(server.Options{Args: args, Stdin: os.Stdin, Log: os.Stdout})
+	s, err := server.Open(server.Options{Args: args, Stdin: os.Stdin, Log: os.Stdout, OwnsProcess: true})
 	if err != nil {
 		return cannotStart(err)
 	}

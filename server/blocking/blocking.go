@@ -85,6 +85,13 @@ func (r *Room) Counts() Counts {
 // Of returns what a client is blocked on, or nil.
 func (r *Room) Of(c *client.Client) *Waiter { return r.waiters[c] }
 
+// MemoryOf estimates the bytes of a blocked client's command, and of its places in line.
+func (r *Room) MemoryOf(c *client.Client) int {
+	const argBytes, placeBytes = 24, 160
+	w := r.waiters[c]
+	return len(w.bytes) + len(w.Command.Args)*argBytes + len(w.places)*placeBytes
+}
+
 // Add blocks a client.
 func (r *Room) Add(c *client.Client, spec *command.Spec, args [][]byte, wait *command.Wait) {
 	w := &Waiter{}

@@ -24,6 +24,8 @@ const (
 	ReplySkipNext // no reply to the next one
 	// Replica is a client that is sent the effect stream in place of replies.
 	Replica
+	// Bulky is a client with so much memory that it is measured again after each command.
+	Bulky
 	Blocked
 	// Parked is a client whose command is still running while others are served.
 	Parked

@@ -92,8 +92,7 @@ func (h *connections) Readable(conn *transport.Conn) {
 	}
 	e, c := (*Executor)(h), h.clients.slots[conn.Owner]
 	if e.enqueue(c); e.clientMemory.watched {
-		e.measure(c)
-		e.evictClients()
+		e.measureAndEvict(c)
 	}
 }
 

@@ -44,6 +44,9 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 	}
 	c.Flags &^= client.ReplySkip
 	c.EndCommand()
+	if c.Is(client.Bulky) {
+		e.measureAndEvict(c)
+	}
 	e.settle()
 }
 
@@ -88,7 +91,7 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 		return command.Error("NOAUTH Authentication required.")
 	case c.Is(client.InMulti) && spec.Flags&command.NoMulti != 0:
 		return command.Error("ERR Command not allowed inside a transaction")
-	case e.outOfMemoryFor(c, spec):
+	case e.outOfMemoryFor(c, spec, args):
 		return ErrOutOfMemory
 	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
 		return command.Error("ERR Can't execute '" + spec.FullName +

@@ -89,6 +89,12 @@ type Hooks struct {
 	Stopped []func()
 	// ResetStats is called by CONFIG RESETSTAT.
 	ResetStats []func()
+	// CountedBytes are memory outside the arena that is held against maxmemory.
+	CountedBytes []func() int
+	// UncountedBytes are buffers of effects. They are not, since each eviction would add to them.
+	UncountedBytes []func() int
+	// ScriptNeedsMemory is the DenyOOM flag of a command that runs a script.
+	ScriptNeedsMemory func(*command.Spec, [][]byte) bool
 	// Debug is the subcommands of DEBUG.
 	Debug []*command.Spec
 }
@@ -120,6 +126,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.clock.start(s)
 	e.Memory = memory.NewGovernor(s, cfg)
 	e.Compactor = memory.NewCompactor(s, cfg, e.Memory)
+	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, e.Tracker.Bytes)
 	e.AddJob(e.Expiry)
 	e.AddJob(e.Memory)
 	e.AddJob(e.Compactor)

@@ -67,6 +67,7 @@ func (e *Executor) runTimers() {
 	e.nextTick = e.clock.now + e.TickPeriod()
 	e.Expiry.Tick(e.TickPeriod(), e.Config.ActiveExpireEffort)
 	e.checkSomeClients()
+	e.measureTables()
 	e.Memory.Tick()
 	e.Compactor.Tick(e.TickPeriod())
 	for _, hook := range e.Hooks.Tick {

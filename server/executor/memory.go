@@ -13,16 +13,23 @@ import (
 const ErrOutOfMemory command.Error = "OOM command not allowed when used memory > 'maxmemory'."
 
 // outOfMemoryFor evicts if it must, and reports whether that was too little for a command.
-func (e *Executor) outOfMemoryFor(c *client.Client, spec *command.Spec) bool {
+func (e *Executor) outOfMemoryFor(c *client.Client, spec *command.Spec, args [][]byte) bool {
 	// Keys must not vanish under a command that is still running.
-	if !e.Memory.Over() || e.busy != nil || e.Memory.MakeRoom() {
+	if !e.Memory.Over() || e.busy != nil || e.Memory.MakeRoom(e.clientMemory.total-int64(c.Charged)) {
 		return false
 	}
-	flags := spec.Flags
 	if c.Is(client.InMulti) && spec.FullName == "exec" {
-		flags = c.Queue.Flags()
+		for spec, args := range c.Queue.All {
+			if e.needsMemory(spec, args) {
+				return true
+			}
+		}
 	}
-	return flags&command.DenyOOM != 0
+	return e.needsMemory(spec, args)
+}
+
+func (e *Executor) needsMemory(spec *command.Spec, args [][]byte) bool {
+	return spec.Flags&command.DenyOOM != 0 || runsScript(spec) && e.Hooks.ScriptNeedsMemory(spec, args)
 }
 
 // clientMemory is the sum over the clients. While a limit is set it is brought
@@ -33,10 +40,18 @@ type clientMemory struct {
 	limit   int64 // maxmemory-clients, or 0
 	watched bool
 	sending []*transport.Conn
+	tables  int64 // what Hooks.CountedBytes last came to
 }
 
-// clientLimitMin keeps a tiny maxmemory-clients from locking everyone out.
-const clientLimitMin = 128 << 10
+const (
+	// clientLimitMin keeps a tiny maxmemory-clients from locking everyone out.
+	clientLimitMin = 128 << 10
+	// bulkyBytes is more than one read brings. Without Bulky a large value would
+	// count twice, as input and as data, for the rest of its turn.
+	bulkyBytes = 96 << 10
+	// connectionBytes is about what the structures of an idle connection take.
+	connectionBytes = 1 << 10
+)
 
 func (e *Executor) configureMemory() {
 	e.Memory.Reconfigure()
@@ -51,9 +66,12 @@ func (e *Executor) configureMemory() {
 
 // MemoryOf estimates all that the server holds for a client.
 func (e *Executor) MemoryOf(c *client.Client) int {
-	size := c.BufferBytes() + len(c.Name) + len(c.LibName) + len(c.LibVersion) + e.Watches.MemoryOf(c)
+	size := connectionBytes + c.BufferBytes() + len(c.Name) + len(c.LibName) + len(c.LibVersion) + e.Watches.MemoryOf(c)
 	if c.Is(client.Subscribed) {
 		size += e.Broker.MemoryOf(c)
+	}
+	if c.Is(client.Blocked) {
+		size += e.Waiting.MemoryOf(c)
 	}
 	if c.Is(client.Tracking) {
 		size += e.Tracker.MemoryOf(c)
@@ -61,16 +79,38 @@ func (e *Executor) MemoryOf(c *client.Client) int {
 	return size
 }
 
-// MeasureClients brings every client's share of used memory up to date, and returns their sum.
+// MeasureClients brings used memory up to date, and returns the clients' share of it.
 func (e *Executor) MeasureClients() int64 {
+	e.measureTables()
 	for c := range e.Clients {
 		e.measure(c)
 	}
 	return e.clientMemory.total
 }
 
+func sum(sizes []func() int) (total int64) {
+	for _, size := range sizes {
+		total += int64(size())
+	}
+	return total
+}
+
+func (e *Executor) measureTables() {
+	size := sum(e.Hooks.CountedBytes)
+	e.Memory.Charge(size - e.clientMemory.tables)
+	e.clientMemory.tables = size
+}
+
+// UncountedBytes is the memory that is in use besides Memory.Used.
+func (e *Executor) UncountedBytes() int64 { return sum(e.Hooks.UncountedBytes) }
+
+func (e *Executor) measureAndEvict(c *client.Client) {
+	e.measure(c)
+	e.evictClients()
+}
+
 func (e *Executor) measure(c *client.Client) {
-	if c.Conn.Failed() {
+	if c.Conn.Failed() || c.Conn.Out.Overflowed() || c.Is(client.Replica) {
 		e.charge(c, 0)
 	} else {
 		e.charge(c, e.MemoryOf(c))
@@ -79,7 +119,9 @@ func (e *Executor) measure(c *client.Client) {
 
 func (e *Executor) charge(c *client.Client, size int) {
 	if growth := int64(size - c.Charged); growth != 0 {
-		c.Charged = size
+		if c.Charged, c.Flags = size, c.Flags&^client.Bulky; size > bulkyBytes {
+			c.Flags |= client.Bulky
+		}
 		e.clientMemory.total += growth
 		e.Memory.Charge(growth)
 	}
@@ -96,6 +138,7 @@ func (e *Executor) flushAndMeasure() {
 		}
 	}
 	m.sending = slices.Delete(m.sending, 0, len(m.sending))
+	e.measureTables()
 	e.evictClients()
 }
 

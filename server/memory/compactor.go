@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"math"
 	"time"
 
 	"github.com/kermes-db/kermes/server/config"
@@ -36,6 +37,8 @@ type Compactor struct {
 	resting    int
 	lookedAt   int64 // the slabs' size when a walk was last considered
 	wantedOnce bool
+	// tolerated is the limit, or after that was lowered the least that the slabs have been since.
+	tolerated, limit int64
 }
 
 // NewCompactor returns a Compactor that starts at its first Tick.
@@ -57,8 +60,11 @@ func (c *Compactor) Tick(period time.Duration) {
 }
 
 func (c *Compactor) exceedsLimitBy(share int64) bool {
-	limit := c.governor.ceiling
-	return c.governor.limit > 0 && c.store.Arena.Active()-limit > limit/share
+	return c.exceeds(c.governor.limit, share)
+}
+
+func (c *Compactor) exceeds(size, share int64) bool {
+	return c.governor.limit > 0 && c.store.Arena.Active()-size > size/share
 }
 
 func (c *Compactor) consider() {
@@ -71,18 +77,22 @@ func (c *Compactor) consider() {
 		share = urgentGainShare
 	}
 	c.hopedFor = a.Reclaimable()
-	// Garbage is about to change which slabs are sparse.
-	worthwhile := c.hopedFor >= max(reclaimableMin, a.Used()/share) && c.resting == 0 && !c.store.HasGarbage()
+	// Garbage and a lowered limit are about to change which slabs are sparse.
+	worthwhile := c.hopedFor >= max(reclaimableMin, a.Used()/share) && c.resting == 0 && !c.store.HasGarbage() && !c.governor.Descending()
 	if c.wantedOnce || worthwhile && c.config.ActiveDefrag {
 		c.walk, c.wantedOnce = c.store.BeginCompaction(false), false
 	}
 }
 
 // Strained reports whether writers must wait for the walk, to keep the process near maxmemory.
-func (c *Compactor) Strained() bool { return c.walk != nil && c.exceedsLimitBy(strainedShare) }
+func (c *Compactor) Strained() bool { return c.walk != nil && c.exceeds(c.tolerated, strainedShare) }
 
 // Pending implements executor.Job.
 func (c *Compactor) Pending() bool {
+	if c.limit != c.governor.limit {
+		c.limit, c.tolerated = c.governor.limit, math.MaxInt64
+	}
+	c.tolerated = max(min(c.tolerated, c.store.Arena.Active()), c.limit)
 	urgent := c.exceedsLimitBy(urgentShare)
 	if urgent && c.store.Arena.Active() > c.lookedAt {
 		c.consider()

@@ -1,8 +1,9 @@
 // Package memory keeps a server within maxmemory, and its resident size near
 // what it uses.
 //
-// What counts against the limit is the arena's blocks and the clients' buffers.
-// What a snapshot holds on to does not, since evicting more would only add to it.
+// What counts against the limit is the arena's blocks, the clients' buffers,
+// tracked keys and scripts. What a snapshot holds on to does not, nor do the
+// buffers of the log and of replicas, since evicting more would only add to them.
 //
 // A command that finds the server over its ceiling evicts until it is under,
 // which in steady state is about one key for each write. The ceiling is the
@@ -36,9 +37,11 @@ type Governor struct {
 	behind         bool  // a command ran out of time, and left the rest to the job
 	lowered        bool  // the limit is new, and the server was over it
 	exhausted      bool  // nothing may be evicted
+	refusing       bool  // and that left no room for the last command
 	evicted        int64 // the store's count at the last tick
 	overSince      time.Time
 
+	Heap Heap
 	// OverTime is how long the server has been over its limit, up to overSince.
 	OverTime time.Duration
 }
@@ -54,7 +57,7 @@ func (g *Governor) Reconfigure() {
 	policy := evict.PolicyNamed(cfg.MaxMemoryPolicy)
 	g.evictor.Configure(policy, cfg.MaxMemorySamples)
 	g.store.TrackUsage(policy.Usage, cfg.LFULogFactor, cfg.LFUDecayTime)
-	g.limit, g.exhausted, g.behind = int64(min(cfg.MaxMemory, math.MaxInt64)), false, false
+	g.limit, g.exhausted, g.refusing, g.behind = int64(min(cfg.MaxMemory, math.MaxInt64)), false, false, false
 	g.setCeiling(g.limit)
 	g.lowered = g.Over()
 }
@@ -62,7 +65,7 @@ func (g *Governor) Reconfigure() {
 // Limit is maxmemory, or 0.
 func (g *Governor) Limit() int64 { return g.limit }
 
-// Used is used_memory.
+// Used is used_memory, but for the buffers of the log and of replicas.
 func (g *Governor) Used() int64 { return g.store.Arena.Used() + g.outside }
 
 // Counted is the part of Used that is held against the limit.
@@ -77,14 +80,27 @@ func (g *Governor) Charge(bytes int64) {
 func (g *Governor) setCeiling(ceiling int64) {
 	if g.ceiling, g.arenaMark = ceiling, ceiling-g.outside; g.limit == 0 {
 		g.arenaMark = math.MaxInt64
+	} else if g.refusing {
+		g.arenaMark = math.MinInt64 // so that the next command decides anew
 	}
 }
 
 // Over reports whether MakeRoom must be called before a command.
 func (g *Governor) Over() bool { return g.store.Arena.Used() > g.arenaMark }
 
-// MakeRoom evicts, and reports whether commands that add data may run.
-func (g *Governor) MakeRoom() bool {
+// MakeRoom evicts, and reports whether a command that adds data may run. Under an
+// allkeys policy it may even if other clients' buffers have pushed all keys out:
+// those come and go, and what it adds can be evicted.
+func (g *Governor) MakeRoom(otherClients int64) bool {
+	g.evictForGrowth()
+	if g.exhausted || g.refusing {
+		g.refusing = g.exhausted && (!g.evictor.Policy().AllKeys() || g.Counted()-otherClients > g.limit)
+		g.setCeiling(g.ceiling)
+	}
+	return !g.refusing
+}
+
+func (g *Governor) evictForGrowth() {
 	if !g.behind {
 		g.behind = !g.evictInTime(g.ceiling) && !g.exhausted
 	}
@@ -93,11 +109,10 @@ func (g *Governor) MakeRoom() bool {
 		g.setCeiling(g.Counted())
 	}
 	g.lowered = false
-	return !g.exhausted
 }
 
 // Exhausted reports whether the running command began out of memory.
-func (g *Governor) Exhausted() bool { return g.exhausted && g.Over() }
+func (g *Governor) Exhausted() bool { return g.refusing }
 
 // Strained reports whether writers add data faster than it can be evicted, and should wait.
 func (g *Governor) Strained() bool {
@@ -147,8 +162,11 @@ func (g *Governor) evictTo(goal int64, more func() bool) (reached bool) {
 	return true
 }
 
+// Descending reports whether a lowered limit is still to be reached.
+func (g *Governor) Descending() bool { return g.ceiling > g.limit }
+
 // Pending implements executor.Job.
-func (g *Governor) Pending() bool { return g.behind || g.ceiling > g.limit }
+func (g *Governor) Pending() bool { return g.behind || g.Descending() }
 
 // Run implements executor.Job.
 func (g *Governor) Run(more func() bool) {
@@ -165,7 +183,7 @@ func (g *Governor) Tick() {
 		g.evictor.Forget()
 	}
 	if g.evicted = g.store.Stats.EvictedKeys; g.Over() {
-		g.MakeRoom()
+		g.evictForGrowth()
 	} else {
 		g.exhausted = false
 	}

@@ -78,6 +78,8 @@ func Family(e *executor.Executor, walker *snapshots.Walker) command.Family {
 			_ = r.job.Wait() // It closes the file.
 		}
 	})
+	e.Hooks.UncountedBytes = append(e.Hooks.UncountedBytes, f.bufferBytes)
+	e.Info.Add(info.Memory, func(w *info.Writer) { w.Count("mem_clients_slaves", f.bufferBytes()) })
 	e.Info.Add(info.Replication, f.report)
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("sync_full", f.syncs) })
 	return command.Family{Group: "server", Specs: []*command.Spec{{
@@ -177,6 +179,15 @@ func (f *feeder) feed() {
 			r.send([]byte("\n"))
 		}
 	}
+}
+
+func (f *feeder) bufferBytes() (total int) {
+	for _, r := range f.replicas {
+		if total += f.MemoryOf(r.client) + len(r.block); r.effects != nil {
+			total += cap(r.effects.Bytes)
+		}
+	}
+	return total
 }
 
 func (f *feeder) overLimit(r *replica) bool {

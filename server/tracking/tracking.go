@@ -53,6 +53,7 @@ type Tracker struct {
 	// readers has IDs rather than clients, so that one that leaves need not be searched for.
 	readers     map[string]*readers
 	readerCount int
+	nameBytes   int
 
 	broadcasts map[string]*broadcast
 	byPrefix   prefixes.Index[*broadcast]
@@ -82,6 +83,12 @@ type Counts struct{ Clients, Keys, Items, Prefixes int }
 // Counts counts what is tracked.
 func (t *Tracker) Counts() Counts {
 	return Counts{len(t.states), len(t.readers), t.readerCount, len(t.broadcasts)}
+}
+
+// Bytes estimates the memory of the remembered keys.
+func (t *Tracker) Bytes() int {
+	const keyBytes, readerBytes = 40, 24
+	return t.nameBytes + len(t.readers)*keyBytes + t.readerCount*readerBytes
 }
 
 // StateOf returns nil for a client that does not track.
@@ -140,7 +147,7 @@ func (t *Tracker) Forget(c *client.Client) {
 
 func (t *Tracker) forgetReaders() {
 	if len(t.readers) > 0 {
-		t.readers, t.readerCount = map[string]*readers{}, 0
+		t.readers, t.readerCount, t.nameBytes = map[string]*readers{}, 0, 0
 	}
 }
 
@@ -166,6 +173,7 @@ func (t *Tracker) remember(key []byte, id int64) {
 	if r == nil {
 		t.readers[string(key)] = &readers{first: id}
 		t.readerCount++
+		t.nameBytes += len(key)
 		return
 	}
 	if _, known := r.others[id]; known || r.first == id {
@@ -195,6 +203,7 @@ func (t *Tracker) invalidate(key []byte, writer *client.Client) {
 		return
 	}
 	delete(t.readers, string(key))
+	t.nameBytes -= len(key)
 	t.readerCount -= 1 + len(r.others)
 	t.tell(r.first, key, writer)
 	for id := range r.others {

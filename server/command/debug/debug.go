@@ -39,6 +39,7 @@ func Family(e *executor.Executor) command.Family {
 		{Name: "sleep", Summary: "Stall the whole server.", Syntax: "seconds", Arity: 3, Run: h.sleep},
 		{Name: "dict-resizing", Summary: "No effect: tables never have a rehash to put off.", Syntax: "<0|1>", Arity: 3, Run: (*command.Call).ReplyOK},
 		{Name: "quicklist-packed-threshold", Summary: "No effect: lists have one kind of node.", Syntax: "size", Arity: 3, Run: (*command.Call).ReplyOK},
+		{Name: "replybuffer", Summary: "No effect: there is no fixed reply buffer to resize.", Syntax: "option value", Arity: 4, Run: (*command.Call).ReplyOK},
 		{Name: "help", Summary: "List the subcommands.", Arity: 2, Run: h.help},
 	}...)
 	return command.Family{Group: "server", Specs: []*command.Spec{{

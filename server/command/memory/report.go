@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"runtime/metrics"
 	"time"
 
 	"github.com/kermes-db/kermes/server/executor"
@@ -26,8 +25,10 @@ func startReporting(e *executor.Executor) *reporter {
 	return r
 }
 
+func (r *reporter) used() int64 { return r.Memory.Used() + r.UncountedBytes() }
+
 func (r *reporter) notePeak() {
-	if used := r.Memory.Used(); used > r.peak {
+	if used := r.used(); used > r.peak {
 		r.peak, r.peakTime = used, time.Now()
 	}
 }
@@ -43,7 +44,7 @@ type figures struct {
 func (r *reporter) figures() figures {
 	a := r.Store.Arena
 	f := figures{
-		clients: r.MeasureClients(), used: r.Memory.Used(), held: int64(r.Store.HeldBytes()),
+		clients: r.MeasureClients(), used: r.used(), held: int64(r.Store.HeldBytes()),
 		allocated: a.Used(), active: a.Active(), retained: a.Retained(), resident: residentBytes(),
 	}
 	r.notePeak()
@@ -51,10 +52,7 @@ func (r *reporter) figures() figures {
 	for _, db := range r.Store.DBs() {
 		f.overhead += int64(db.Overhead())
 	}
-	// Unlike runtime.ReadMemStats this does not stop the world.
-	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/allocs:objects"}}
-	metrics.Read(samples)
-	f.goHeap, f.goAllocations = int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+	f.goHeap, f.goAllocations = r.Memory.Heap.Stats()
 	return f
 }
 

@@ -92,6 +92,8 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 		return command.Error("ERR This Redis command is not allowed from script")
 	case spec.Flags&(command.Write|command.MayReplicate) != 0 && h.running.readOnly:
 		return command.Error("ERR Write commands are not allowed from read-only scripts.")
+	case h.outOfMemoryFor(spec):
+		return executor.ErrOutOfMemory
 	case spec.Flags&command.Write != 0 && !h.running.wrote && h.WriteRefusal() != nil:
 		return h.WriteRefusal()
 	}
