@@ -39,3 +39,10 @@ func BenchmarkUpdate(b *testing.B) {
 		})
 	}
 }
+
+func TestExtendEqualsUpdatingWithZeros(t *testing.T) {
+	crc := Update(0, []byte("123456789"))
+	for _, n := range []int64{0, 1, 2, 7, 64, 1000, 1<<20 + 3} {
+		require.Equal(t, Update(crc, make([]byte, n)), Extend(crc, n), n)
+	}
+}

@@ -13,13 +13,15 @@ const IncrementalSyncBytes = 4 << 20
 
 // Replacement is a file that takes the place of another in one step, once it is whole.
 type Replacement struct {
-	// SyncEvery, if positive, is the number of bytes after which Write syncs.
+	// SyncEvery, if positive, is the number of bytes after which Write starts a
+	// sync. It waits for the one before, so the disk and the writer work side by side.
 	SyncEvery int64
 
 	fs         FS
 	file       File
 	temp, path string
 	unsynced   int64
+	syncing    chan error // nil unless a sync was started and not waited for
 }
 
 // Replace starts a new content for path under the name temp, in the same directory.
@@ -38,9 +40,22 @@ func Replace(fsys FS, temp, path string) (*Replacement, error) {
 func (r *Replacement) Write(data []byte) (int, error) {
 	n, err := r.file.Write(data)
 	if r.unsynced += int64(n); err == nil && r.SyncEvery > 0 && r.unsynced >= r.SyncEvery {
-		r.unsynced, err = 0, r.file.Sync()
+		if r.unsynced, err = 0, r.awaitSync(); err == nil {
+			syncing := make(chan error, 1)
+			r.syncing = syncing
+			go func() { syncing <- r.file.Sync() }()
+		}
 	}
 	return n, err
+}
+
+func (r *Replacement) awaitSync() error {
+	if r.syncing == nil {
+		return nil
+	}
+	err := <-r.syncing
+	r.syncing = nil
+	return err
 }
 
 // WriteAt changes bytes that were written.
@@ -51,7 +66,7 @@ func (r *Replacement) WriteAt(data []byte, offset int64) (int, error) {
 // Commit syncs the file, gives it its name and syncs the directory. After a
 // failure the name has either the old content or the new one.
 func (r *Replacement) Commit() error {
-	err := errors.Join(r.file.Sync(), r.file.Close())
+	err := errors.Join(r.awaitSync(), r.file.Sync(), r.file.Close())
 	if err == nil {
 		err = r.fs.Rename(r.temp, r.path)
 	}
@@ -64,7 +79,7 @@ func (r *Replacement) Commit() error {
 
 // Abort leaves the old content in place.
 func (r *Replacement) Abort() {
-	_ = r.file.Close()
+	_, _ = r.awaitSync(), r.file.Close()
 	_ = r.fs.Remove(r.temp)
 }
 

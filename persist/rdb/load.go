@@ -67,6 +67,7 @@ type loader struct {
 	ahead rdbcodec.Reader
 	batch [store.PrefetchMax]record
 	names []byte
+	key   store.Key // here, since a local one would be allocated for each key
 }
 
 // Load reads a file into a store, and leaves r after its last byte. Expired keys
@@ -226,7 +227,7 @@ func (l *loader) verifyChecksum() {
 }
 
 func (l *loader) loadKey(next *record) {
-	var k store.Key
+	k := &l.key
 	if k.Open(l.db, next.name, 0); k.Exists() {
 		if !l.Merge {
 			l.r.Corrupt("a second key " + rdbcodec.Quote(next.name))
@@ -237,9 +238,9 @@ func (l *loader) loadKey(next *record) {
 	if next.code == rdbcodec.TypeString {
 		// With its deadline at once, which spares moving the entry.
 		if value := l.r.String(); l.r.Err() == nil {
-			str.Set(&k, value, next.deadline)
+			str.Set(k, value, next.deadline)
 		}
-	} else if loadValue(&k, next.code, l.r); k.Exists() && next.deadline != store.NoDeadline {
+	} else if loadValue(k, next.code, l.r); k.Exists() && next.deadline != store.NoDeadline {
 		k.SetDeadline(next.deadline)
 	}
 	switch {

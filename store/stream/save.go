@@ -43,6 +43,7 @@ func (f *frozen) retire(ref arena.Ref) bool {
 		delete(f.fresh, ref)
 		return false
 	}
+	f.arena.HoldBlock(ref)
 	f.retired = append(f.retired, ref)
 	return true
 }
@@ -54,7 +55,7 @@ func (f *frozen) Save(w *rdbcodec.Writer, limit int) bool {
 	}
 	kept := max(len(f.retired)-freedBlocksMax, 0)
 	for _, ref := range f.retired[kept:] {
-		f.arena.Free(ref)
+		f.arena.FreeHeld(ref)
 	}
 	f.retired = f.retired[:kept]
 	return kept == 0

@@ -97,9 +97,9 @@ func (b *bucket) forgetOverflow() {
 	}
 }
 
-func (t Table) prefetchEntries(b *bucket) {
+func (t Table) prefetchEntries(b *bucket, reach uintptr) {
 	for used := b.occupied(); used != 0; used = used.rest() {
-		arena.PrefetchPair(t.arena.Pointer(b.ref(used.first())), keyReach)
+		arena.PrefetchPair(t.arena.Pointer(b.ref(used.first())), reach)
 	}
 }
 

@@ -14,7 +14,7 @@ func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
 	buckets := t.buckets(s)
 	for index := range buckets {
 		if ahead := index + prefetchDistance; ahead < len(buckets) {
-			t.prefetchEntries(&buckets[ahead])
+			t.prefetchEntries(&buckets[ahead], keyReach)
 		}
 		b := &buckets[index]
 		for used := b.occupied(); used != 0; used = used.rest() {

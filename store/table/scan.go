@@ -49,7 +49,7 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 	first := len(found)
 	for visited := uint(1); ; visited, index = visited+1, s.after(index) {
 		b := &buckets[index]
-		t.prefetchEntries(b)
+		t.prefetchEntries(b, keyReach)
 		for used := b.occupied(); used != 0; used = used.rest() {
 			found = append(found, t.entry(b.ref(used.first())))
 		}

@@ -129,12 +129,15 @@ func (t Table) locate(s *segment, hash Hash, ref arena.Ref) (index, slot uint) {
 	return index, slot
 }
 
-func (t Table) entriesOf(s *segment) iter.Seq[Entry] {
+// entriesOf is for callers that read the keys only.
+func (t Table) entriesOf(s *segment) iter.Seq[Entry] { return t.entriesReaching(s, keyReach) }
+
+func (t Table) entriesReaching(s *segment, reach uintptr) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		buckets := t.buckets(s)
 		for index := -prefetchDistance; index < len(buckets); index++ {
 			if ahead := index + prefetchDistance; ahead < len(buckets) {
-				t.prefetchEntries(&buckets[ahead])
+				t.prefetchEntries(&buckets[ahead], reach)
 			}
 			if index < 0 {
 				continue

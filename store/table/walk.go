@@ -81,7 +81,7 @@ func (t Table) Walk(visit func(Entry) bool) {
 	}
 	// After a merge or a cut step the segment is met again; the marks say what is left.
 	s := t.segmentOf(Hash(w.cursor) << cursorShift)
-	for e := range t.entriesOf(s) {
+	for e := range t.entriesReaching(s, entryReach) {
 		if t.Pending(e) {
 			t.pass(e)
 			if !visit(e) {
