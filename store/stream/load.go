@@ -128,7 +128,8 @@ func (c *nodeCheck) run(master ID) (n node, ok bool) {
 
 func (c *nodeCheck) entry(n *node, master ID) {
 	n.mark(c.offset)
-	before, flags := c.elements, c.int()
+	before := c.elements
+	flags := c.int()
 	id := ID{master.Ms + uint64(c.int()), master.Seq + uint64(c.int())}
 	if flags&flagSameFields != 0 {
 		c.skipFields(int64(n.fields), 1)
