@@ -61,7 +61,7 @@ func (p *process) open() error {
 	if len(p.listenerKinds()) == 0 {
 		return errors.New("Configured to not listen anywhere, exiting.")
 	}
-	if !cfg.ProtectedMode && cfg.RequirePass == "" && len(p.tcp) > 0 {
+	if !cfg.ProtectedMode && p.Users.Default.Open() && len(p.tcp) > 0 {
 		p.Log.Warningf("Protected mode is off and there is no password: whoever can reach the port can read and change all data.")
 	}
 	p.Info.Add(info.Server, p.reportListeners)

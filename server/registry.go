@@ -23,6 +23,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/transfer"
+	"github.com/kermes-db/kermes/server/command/users"
 	"github.com/kermes-db/kermes/server/command/zsets"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/persistence"
@@ -71,10 +72,11 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		saving.Family(e, saver),
 		scripts.Family(e),
 		sets.Family(),
-		sorting.Family(e.InScript),
+		sorting.Family(e),
 		streams.Family(),
 		strings.Family(),
 		transactions.Family(e),
+		users.Family(e),
 		zsets.Family(),
 	}, transfer.Families(e)...)
 }

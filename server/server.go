@@ -9,6 +9,7 @@ import (
 	"runtime"
 
 	"github.com/kermes-db/kermes/persist/disk"
+	"github.com/kermes-db/kermes/server/command/users"
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
@@ -143,6 +144,9 @@ func (s *Server) open() error {
 		if err := e.Commands.Rename(rename.From, rename.To); err != nil {
 			return &config.Error{Origin: rename.Origin, Directive: "rename-command", Cause: err}
 		}
+	}
+	if err := users.Open(e); err != nil {
+		return err
 	}
 	if err := s.process.open(); err != nil {
 		return err

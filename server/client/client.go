@@ -3,6 +3,7 @@ package client
 
 import (
 	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/transport"
 	"github.com/kermes-db/kermes/store"
@@ -15,6 +16,8 @@ type Flags uint32
 // The flags.
 const (
 	Unauthenticated Flags = 1 << iota
+	// Restricted is a client whose user may not do everything.
+	Restricted
 	InMulti
 	Subscribed // to any channel or pattern
 	Tracking
@@ -48,6 +51,7 @@ type Client struct {
 
 	Conn *transport.Conn
 	DB   *store.DB
+	User *acl.User // of a connection
 
 	LastCommand  *command.Spec
 	LastActive   int64 // Unix milliseconds
@@ -77,8 +81,18 @@ func (c *Client) Set(flags Flags, on bool) {
 	}
 }
 
-// SetAuthenticated also lifts or imposes the limits on strangers' input.
-func (c *Client) SetAuthenticated(authenticated bool) {
+// Context is where its commands are, for the log of denials.
+func (c *Client) Context() acl.Context {
+	if c.Is(InMulti) {
+		return acl.InTransaction
+	}
+	return acl.TopLevel
+}
+
+// SetUser also lifts or imposes the limits on strangers' input.
+func (c *Client) SetUser(user *acl.User, authenticated bool) {
+	c.User = user
+	c.Set(Restricted, !user.Unrestricted())
 	c.Set(Unauthenticated, !authenticated)
 	c.Conn.SetAuthenticated(authenticated)
 }

@@ -158,6 +158,18 @@ func planPrefetch(keys Keys, collections bool) prefetchPlan {
 	return plan
 }
 
+// OnlyKey returns the position of a command's one key, with the most that a call
+// may do with it, or 0 if its keys are not so simple.
+func (s *Spec) OnlyKey() (position int, flags KeyFlags) {
+	if s.prefetch.onlyKey == 0 || s.FindKeys != nil && s.Keys[0].Flags&VariableFlags == 0 {
+		return 0, 0
+	}
+	if flags = s.Keys[0].Flags; flags&VariableFlags != 0 {
+		flags |= Access | Update
+	}
+	return s.prefetch.onlyKey, flags
+}
+
 // Prefetch gives p the keys of a call whose arity is right.
 func (s *Spec) Prefetch(p *store.Prefetcher, db *store.DB, args [][]byte) {
 	switch at := s.prefetch.onlyKey; {

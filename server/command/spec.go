@@ -22,6 +22,8 @@ type Spec struct {
 	// Member is the position of an argument that is looked up in the first key's
 	// value, so that it can be prefetched.
 	Member int
+	// Channels says which arguments need a channel permission.
+	Channels ChannelArgs
 	// Secrets lists the positions that Redacted hides. They may lie past the end.
 	Secrets func(args [][]byte) []int
 
@@ -34,6 +36,7 @@ type Spec struct {
 
 	// The rest is filled in by Table.Add.
 
+	ID       int    // its place in Table.ByID
 	FullName string // "object|encoding"
 	Group    string
 	Parent   *Spec
@@ -41,6 +44,17 @@ type Spec struct {
 
 	prefetch prefetchPlan
 }
+
+// ChannelArgs says which of a command's arguments are channels.
+type ChannelArgs uint8
+
+// The ways to name channels.
+const (
+	NoChannels ChannelArgs = iota
+	FirstIsChannel
+	AllAreChannels
+	AllArePatterns
+)
 
 // Stats are a command's counters for INFO.
 type Stats struct {
@@ -156,6 +170,16 @@ func (c Category) Names() []string {
 	return namesOf(uint32(c), "keyspace", "read", "write", "set", "sortedset", "list", "hash", "string",
 		"array", "bitmap", "hyperloglog", "geo", "stream", "pubsub", "admin", "fast", "slow", "blocking",
 		"dangerous", "connection", "transaction", "scripting")
+}
+
+// CategoryNamed finds a category by its name in any letter case.
+func CategoryNamed(name string) (Category, bool) {
+	for i, known := range (^Category(0)).Names() {
+		if Is([]byte(name), known) {
+			return 1 << i, true
+		}
+	}
+	return 0, false
 }
 
 // withImplied adds the categories that follow from a command's flags.

@@ -19,6 +19,7 @@ const (
 type Table struct {
 	named []slot           // by name
 	gone  map[string]*Spec // by the names that Rename took away
+	byID  []*Spec
 	index [slotCount]slot
 	last  slot // as the client spelled it; pipelines repeat themselves
 	spell [nameLenMax]byte
@@ -53,6 +54,7 @@ func (t *Table) add(spec *Spec, family Family) {
 		} else {
 			spec.complete(nil, family)
 		}
+		t.number(spec)
 		t.named = slices.Insert(t.named, at, slot{[]byte(spec.Name), spec})
 	case len(subcommands) == 0:
 		panic("command: " + spec.Name + " is declared twice")
@@ -64,9 +66,15 @@ func (t *Table) add(spec *Spec, family Family) {
 	container := t.named[at].spec
 	for _, sub := range subcommands {
 		sub.complete(container, family)
+		t.number(sub)
 	}
 	container.Subcommands = append(container.Subcommands, subcommands...)
 }
+
+func (t *Table) number(spec *Spec) { spec.ID, t.byID = len(t.byID), append(t.byID, spec) }
+
+// ByID returns every command and subcommand, renamed and removed ones too.
+func (t *Table) ByID() []*Spec { return t.byID }
 
 func (s *Spec) complete(parent *Spec, family Family) {
 	s.FullName, s.Group, s.Parent = s.Name, family.Group, parent

@@ -38,6 +38,10 @@ type Config struct {
 	EnableDebugCommand     Access
 	EnableProtectedConfigs Access
 	RenamedCommands        []Rename
+	Users                  []User
+	ACLFile                string
+	ACLLogMaxLen           int
+	ACLPubSubDefault       string
 
 	File     string // absolute path of the configuration file, if there is one
 	Dir      string // absolute; see Path
@@ -157,6 +161,12 @@ func (a Access) Allows(local bool) bool {
 type Rename struct {
 	From, To string // an empty To removes the command
 	Origin   Origin
+}
+
+// User is one user directive. As with Rename, the server checks it.
+type User struct {
+	Words  []string // the whole line
+	Origin Origin
 }
 
 // Notice is a line for the log about a setting that does less than it says.

@@ -162,15 +162,12 @@ func (l *loader) read(r io.Reader, source string) error {
 	if l.bytesRead += len(text); l.bytesRead > textBytesMax {
 		return fmt.Errorf("%s: the configuration is larger than %d MB", source, textBytesMax>>20)
 	}
-	if bytes.IndexByte(text, 0) >= 0 {
-		return fmt.Errorf("%s has NUL bytes, as UTF-16 and binary files do: save it as UTF-8", source)
+	lines, err := words.Lines(text)
+	if err != nil {
+		return fmt.Errorf("%s %w", source, err)
 	}
-	plain := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
-	origin := Origin{Source: source}
-	for line := range strings.Lines(plain) {
-		origin.Line++
-		// Files joined with cat have byte order marks on later lines too.
-		if err := l.readLine([]byte(strings.TrimPrefix(line, "\uFEFF")), origin); err != nil {
+	for i, line := range lines {
+		if err := l.readLine([]byte(line), Origin{source, i + 1}); err != nil {
 			return err
 		}
 	}
@@ -242,8 +239,8 @@ func (l *loader) obey(name string, args []string, origin Origin) error {
 			return fmt.Errorf("%s, such as %q", noModules, args[0])
 		}
 		l.notices = append(l.notices, Notice(fmt.Sprintf("The module %s was not loaded: %s.", args[0], noModules)))
-	case name == "user":
-		return errors.New(noACL)
+	case name == "user" && len(args) > 0:
+		l.config.Users = append(l.config.Users, User{append([]string{name}, args...), origin})
 	case name == "sentinel":
 		return errors.New("Sentinel is not supported yet")
 	case slices.Contains(retiredDirectives(), name) && len(args) == 1:

@@ -70,7 +70,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"requirepas secret":       "line 1: 'requirepas': Bad directive or wrong number of arguments",
 		"requirepass my secret":   "line 1: 'requirepass': wrong number of arguments",
 		`requirepass "secret`:     "line 1: Unbalanced quotes in configuration line",
-		"user bob on >secret":     "line 1: 'user': " + noACL,
+		"usr bob on >secret":      "line 1: 'usr': Bad directive or wrong number of arguments",
 		"slaveof host 1\nport 1":  "line 1: 'slaveof host 1': " + noReplication,
 		"cluster-enabled yes":     noCluster,
 		"dir /no/such/folder":     "No such file or directory",

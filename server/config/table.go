@@ -15,7 +15,6 @@ const (
 	noPinning     = "the Go runtime places threads; use taskset or a cpuset"
 	noFork        = "Kermes never forks"
 
-	noACL         = "ACL users are not supported yet; requirepass is"
 	noTLS         = "TLS is not supported yet"
 	noReplication = "replication is not supported yet"
 	noCluster     = "cluster mode is not supported yet"
@@ -80,9 +79,9 @@ func (c *Config) securitySettings() []setting {
 		active("enable-debug-command", "no", access().in(&c.EnableDebugCommand)).is(immutable),
 		active("enable-protected-configs", "no", access().in(&c.EnableProtectedConfigs)).is(immutable),
 		moot("enable-module-command", "no", access(), noModules).is(immutable),
-		refused("aclfile", "", text(), noACL).is(immutable),
-		later("acllog-max-len", "128", integer(0, int64Max)),
-		later("acl-pubsub-default", "resetchannels", choice("allchannels resetchannels")),
+		active("aclfile", "", text().in(&c.ACLFile)).is(immutable),
+		active("acllog-max-len", "128", integer(0, int64Max).in(&c.ACLLogMaxLen)),
+		active("acl-pubsub-default", "resetchannels", name("allchannels resetchannels").in(&c.ACLPubSubDefault)),
 		refused("tls-port", "0", integer(0, portMax), noTLS),
 		refused("tls-replication", "no", boolean(), noTLS),
 		refused("tls-cluster", "no", boolean(), noTLS),

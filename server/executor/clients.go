@@ -50,7 +50,7 @@ func (h *connections) Opened(conn *transport.Conn) {
 	switch {
 	case e.ClientCount() >= e.Config.MaxClients:
 		e.refuseConnection(conn, "ERR max number of clients reached")
-	case e.Config.ProtectedMode && e.Config.RequirePass == "" && !c.Local():
+	case e.Config.ProtectedMode && e.Users.Default.NoPassword() && !c.Local():
 		e.refuseConnection(conn, errProtectedMode)
 	default:
 		e.admit(c)
@@ -79,7 +79,7 @@ func (e *Executor) admit(c *client.Client) {
 	c.LastActive = c.Created
 	all.slots[c.Conn.Owner], all.byID[c.ID] = c, c
 	e.Stats.Connections++
-	c.SetAuthenticated(e.Config.RequirePass == "")
+	e.logOut(c)
 	e.ApplyOutputLimit(c)
 	if e.Log.Enabled(logging.Verbose) {
 		e.Log.Verbosef("Accepted %s", c.Conn.RemoteAddr())
@@ -140,7 +140,7 @@ func (e *Executor) Reset(c *client.Client) {
 	c.NoEvict = false
 	c.DB, c.Name = e.Store.DBs()[0], ""
 	c.Conn.Out.SetProtocol(2)
-	c.SetAuthenticated(e.Config.RequirePass == "")
+	e.logOut(c)
 }
 
 // EndTransaction drops a client's queued commands and watched keys.

@@ -19,7 +19,8 @@ const (
 // dispatch takes a command from a connection. A nil spec means that it is unknown or has the wrong arity.
 func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte) {
 	c.LastCommand = spec
-	if c.Flags == 0 && spec != nil && spec.Flags&e.guarded == 0 && e.busy == nil && !e.Memory.Over() {
+	if c.Flags&^client.Restricted == 0 && spec != nil && spec.Flags&e.guarded == 0 && e.busy == nil && !e.Memory.Over() &&
+		(c.Flags == 0 || c.User.Allows(spec, args)) {
 		e.execute(c, spec, args)
 		return
 	}
@@ -91,6 +92,11 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 		return command.Error("NOAUTH Authentication required.")
 	case c.Is(client.InMulti) && spec.Flags&command.NoMulti != 0:
 		return command.Error("ERR Command not allowed inside a transaction")
+	}
+	if err := e.checkAccess(c, spec, args); err != nil {
+		return err
+	}
+	switch {
 	case e.outOfMemoryFor(c, spec, args):
 		return ErrOutOfMemory
 	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
@@ -100,11 +106,6 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 		return e.busy
 	}
 	return e.checkData(c, spec)
-}
-
-// MustAuthenticate reports whether there is a password that a client has not given.
-func (e *Executor) MustAuthenticate(c *client.Client) bool {
-	return c.Is(client.Unauthenticated) && e.Config.RequirePass != ""
 }
 
 func (e *Executor) reject(c *client.Client, args [][]byte, err error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kermes-db/kermes/expire"
 	"github.com/kermes-db/kermes/scripting"
+	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/blocking"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
@@ -43,6 +44,8 @@ type Executor struct {
 	Memory    *memory.Governor
 	Compactor *memory.Compactor
 	Scripts   *scripting.Engine // set by the family of scripting commands
+	Users     *acl.Registry     // set once all commands are there
+	Denials   acl.Log
 	Hooks     Hooks
 	Info      info.Registry
 	Stats     Stats
@@ -95,6 +98,8 @@ type Hooks struct {
 	UncountedBytes []func() int
 	// ScriptNeedsMemory is the DenyOOM flag of a command that runs a script.
 	ScriptNeedsMemory func(*command.Spec, [][]byte) bool
+	// DescribeClient returns a line of CLIENT LIST, without its end.
+	DescribeClient func(*client.Client) string
 	// Debug is the subcommands of DEBUG.
 	Debug []*command.Spec
 }

@@ -15,6 +15,9 @@ func (e *Executor) retry(w *blocking.Waiter) {
 		e.Waiting.Remove(w)
 		return
 	}
+	if w.Command.Resume == nil && e.rejectWaiter(w) {
+		return
+	}
 	mark := c.Conn.Out.Mark()
 	c.Running = true
 	run := w.Spec.Run
@@ -32,6 +35,19 @@ func (e *Executor) retry(w *blocking.Waiter) {
 	} else {
 		e.release(w)
 	}
+}
+
+// rejectWaiter ends the wait of a client whose user has lost the right to its command.
+func (e *Executor) rejectWaiter(w *blocking.Waiter) bool {
+	err := e.checkAccess(w.Client, w.Spec, w.Command.Args)
+	if err == nil {
+		return false
+	}
+	if w.Spec.Stats.Rejected++; !w.Client.Is(client.ReplyOff) {
+		e.ReplyError(&w.Client.Conn.Out, err)
+	}
+	e.release(w)
+	return true
 }
 
 func (e *Executor) release(w *blocking.Waiter) {

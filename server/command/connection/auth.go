@@ -1,52 +1,38 @@
 package connection
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-
 	"github.com/kermes-db/kermes/encoding/number"
+	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/info"
 )
 
-// defaultUser is the only user there is.
-const defaultUser = "default"
-
 func (h *handlers) auth(c *command.Call) error {
-	user, password := []byte(defaultUser), c.Args[len(c.Args)-1]
+	user, password := []byte(acl.DefaultName), c.Args[len(c.Args)-1]
 	switch {
 	case len(c.Args) > 3:
 		return command.ErrSyntax
 	case len(c.Args) == 3:
 		user = c.Args[1]
-	case h.Config.RequirePass == "":
+	case h.Users.Default.NoPassword():
 		return command.Error("ERR AUTH <password> called without any password configured for the default user. " +
 			"Are you sure your configuration is correct?")
 	}
-	if err := h.logIn(user, password); err != nil {
+	if err := h.logIn(c, user, password); err != nil {
 		return err
 	}
 	return c.ReplyOK()
 }
 
-func (h *handlers) logIn(user, password []byte) error {
-	// Comparing digests hides the password's length as well as its bytes.
-	given, wanted := sha256.Sum256(password), sha256.Sum256([]byte(h.Config.RequirePass))
-	matches := subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 || h.Config.RequirePass == ""
-	if !matches || string(user) != defaultUser {
-		h.failedLogins++
+func (h *handlers) logIn(c *command.Call, name, password []byte) error {
+	caller, user := h.Connection(), h.Users.Authenticate(name, password)
+	if user == nil {
+		h.LogDenial(caller, acl.NewDenial(acl.DeniedLogin, caller.Context(), c.Args[0], name))
 		return command.Error("WRONGPASS invalid username-password pair or user is disabled.")
 	}
-	h.Connection().SetAuthenticated(true)
+	caller.SetUser(user, true)
 	return nil
-}
-
-// followPassword applies the limits on strangers' input only while there is a password.
-func (h *handlers) followPassword() {
-	for c := range h.Clients {
-		c.Conn.SetAuthenticated(!h.MustAuthenticate(c))
-	}
 }
 
 func (h *handlers) hello(c *command.Call) error {
@@ -77,7 +63,7 @@ func (h *handlers) hello(c *command.Call) error {
 		}
 	}
 	if credentials != nil {
-		if err := h.logIn(credentials[0], credentials[1]); err != nil {
+		if err := h.logIn(c, credentials[0], credentials[1]); err != nil {
 			return err
 		}
 	}

@@ -2,15 +2,15 @@
 package connection
 
 import (
+	"strings"
+
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
-	"github.com/kermes-db/kermes/server/info"
 )
 
 type handlers struct {
 	*executor.Executor
-	failedLogins int64
 }
 
 const (
@@ -22,9 +22,7 @@ const (
 // Family returns the commands.
 func Family(e *executor.Executor) command.Family {
 	h := &handlers{Executor: e}
-	e.Hooks.Reconfigure = append(e.Hooks.Reconfigure, h.followPassword)
-	e.Hooks.ResetStats = append(e.Hooks.ResetStats, func() { h.failedLogins = 0 })
-	e.Info.Add(info.Stats, func(w *info.Writer) { w.Int("acl_access_denied_auth", h.failedLogins) })
+	e.Hooks.DescribeClient = func(c *client.Client) string { return strings.TrimSuffix(string(h.appendLine(nil, c)), "\n") }
 
 	return command.Family{Group: "connection", ACL: command.ACLConnection, Specs: []*command.Spec{{
 		Name: "ping", Since: "1.0.0", Summary: "Reply with PONG, or with the message.", Syntax: "[message]",

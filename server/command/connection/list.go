@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kermes-db/kermes/encoding/number"
+	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/pubsub"
@@ -18,10 +19,12 @@ type filter struct {
 	address, ownAddress []byte
 	ageMin              int64 // seconds
 	except              *client.Client
+	user                *acl.User
 }
 
 func (f *filter) matches(c *client.Client, now int64) bool {
 	return c != f.except &&
+		(f.user == nil || c.User == f.user) &&
 		(f.id == 0 || c.ID == f.id) &&
 		(f.class == "" || classOf(c) == f.class) &&
 		(f.address == nil || c.Conn.RemoteAddr() == string(f.address)) &&
@@ -129,7 +132,7 @@ func (h *handlers) appendLine(dst []byte, c *client.Client) []byte {
 		queued, h.Watches.KeysOf(c),
 		conn.InputLen(), max(conn.InputCap()-conn.InputLen(), 0), h.heldArgBytes(c), c.Queue.Size(),
 		min(conn.OutputLen(), 1), conn.OutputLen(), h.MemoryOf(c),
-		events, last, defaultUser, h.Tracker.RedirectOf(c), conn.Out.Protocol(), c.LibName, c.LibVersion,
+		events, last, c.User.Name, h.Tracker.RedirectOf(c), conn.Out.Protocol(), c.LibName, c.LibVersion,
 		conn.BytesIn(), conn.BytesOut(), c.CommandCount)
 }
 
@@ -200,7 +203,7 @@ func (h *handlers) narrow(f *filter, option, value []byte) (err error) {
 	case "laddr":
 		f.ownAddress = value
 	case "user":
-		if string(value) != defaultUser {
+		if f.user = h.Users.Find(string(value)); f.user == nil {
 			err = command.Error("ERR No such user '" + whole(value) + "'")
 		}
 	case "maxage":

@@ -40,13 +40,13 @@ func (h handlers) subscriptionSpecs() []*command.Spec {
 	shards := command.KeysFrom(1, command.NotKey)
 	return []*command.Spec{{
 		Name: "subscribe", Since: "2.0.0", Summary: "Listen to channels.", Syntax: "channel...",
-		Arity: -2, Flags: joins, Run: h.subscribe(pubsub.Channel),
+		Arity: -2, Flags: joins, Channels: command.AllAreChannels, Run: h.subscribe(pubsub.Channel),
 	}, {
 		Name: "psubscribe", Since: "2.0.0", Summary: "Listen to the channels that match patterns.", Syntax: "pattern:pattern...",
-		Arity: -2, Flags: joins, Run: h.subscribe(pubsub.Pattern),
+		Arity: -2, Flags: joins, Channels: command.AllArePatterns, Run: h.subscribe(pubsub.Pattern),
 	}, {
 		Name: "ssubscribe", Since: "7.0.0", Summary: "Listen to shard channels.", Syntax: "shardchannel...",
-		Arity: -2, Flags: joins, Keys: shards, Run: h.subscribe(pubsub.Shard),
+		Arity: -2, Flags: joins, Keys: shards, Channels: command.AllAreChannels, Run: h.subscribe(pubsub.Shard),
 	}, {
 		Name: "unsubscribe", Since: "2.0.0", Summary: "Stop listening to some channels, or to all.", Syntax: "[channel...]",
 		Arity: -1, Flags: leaves, Run: h.unsubscribe(pubsub.Channel),
@@ -63,11 +63,11 @@ func (h handlers) otherSpecs() []*command.Spec {
 	const publishes = anyState | command.Fast | command.MayReplicate
 	return []*command.Spec{{
 		Name: "publish", Since: "2.0.0", Summary: "Send a message to a channel's listeners.", Syntax: "channel message",
-		Arity: 3, Flags: publishes,
+		Arity: 3, Flags: publishes, Channels: command.FirstIsChannel,
 		Run: func(c *command.Call) error { return h.published(c, h.Broker.Publish(c.Args[1], c.Args[2])) },
 	}, {
 		Name: "spublish", Since: "7.0.0", Summary: "Send a message to a shard channel's listeners.", Syntax: "shardchannel message",
-		Arity: 3, Flags: publishes, Keys: command.KeyAt(1, command.NotKey),
+		Arity: 3, Flags: publishes, Keys: command.KeyAt(1, command.NotKey), Channels: command.FirstIsChannel,
 		Run: func(c *command.Call) error { return h.published(c, h.Broker.PublishToShard(c.Args[1], c.Args[2])) },
 	}, {
 		Name: "pubsub", Since: "2.8.0", Summary: "Ask who listens to what.", Arity: -2,

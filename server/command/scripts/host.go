@@ -7,6 +7,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/scripting"
+	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
@@ -90,6 +91,11 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 		return command.Error("ERR Wrong number of args calling Redis command from script")
 	case spec.Flags&command.NoScript != 0 && (!h.debugAllowed || spec.FullName != "debug"):
 		return command.Error("ERR This Redis command is not allowed from script")
+	}
+	if verdict, denied := h.Denies(h.Connection(), spec, args, acl.InScript); denied {
+		return command.Error("ERR ACL failure in script: " + verdict.Message(h.Connection().User, spec))
+	}
+	switch {
 	case spec.Flags&(command.Write|command.MayReplicate) != 0 && h.running.readOnly:
 		return command.Error("ERR Write commands are not allowed from read-only scripts.")
 	case h.outOfMemoryFor(spec):
@@ -107,7 +113,6 @@ func (h *host) allowDebug(c *command.Call) error {
 	return c.ReplyOK()
 }
 
-// Permits answers for the default user, who may do everything.
 func (h *host) Permits(args [][]byte) (bool, error) {
 	spec := h.Commands.Resolve(args)
 	if spec == nil {
@@ -116,7 +121,8 @@ func (h *host) Permits(args [][]byte) (bool, error) {
 	if !spec.Accepts(len(args)) {
 		return false, errors.New("Wrong number of args for redis.acl_check_cmd()")
 	}
-	return true, nil
+	caller := h.Connection()
+	return !caller.Is(client.Restricted) || caller.User.Allows(spec, args), nil
 }
 
 func (h *host) Replicate(aof, replicas bool) {

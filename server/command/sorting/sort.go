@@ -4,6 +4,7 @@ package sorting
 import (
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/list"
@@ -11,13 +12,13 @@ import (
 	"github.com/kermes-db/kermes/store/zset"
 )
 
-// Family returns the commands. inScript tells whether a script is the caller.
-func Family(inScript func() bool) command.Family {
+// Family returns the commands.
+func Family(e *executor.Executor) command.Family {
 	const (
 		syntax = "key [BY by-pattern:pattern] [LIMIT offset:int count:int] [GET get-pattern:pattern]... [ASC|DESC] [ALPHA]"
 		reads  = command.RO | command.Access
 	)
-	run := func(c *command.Call) error { return sort(c, inScript()) }
+	run := func(c *command.Call) error { return sort(c, e.InScript(), e.ReadsAnyKey(c)) }
 	// The keys of patterns, and the destination, have no fixed place.
 	sources := command.KeyAt(1, reads).And(command.Keys{{Flags: reads}})
 	return command.Family{
@@ -63,7 +64,7 @@ type request struct {
 	descending, alpha, unsorted bool
 }
 
-func parse(c *command.Call) (r request, err error) {
+func parse(c *command.Call, readsAnyKey bool) (r request, err error) {
 	var buffer command.Keyword
 	r.count = -1
 	for args := c.Args[2:]; len(args) > 0 && err == nil; args = args[1:] {
@@ -82,6 +83,11 @@ func parse(c *command.Call) (r request, err error) {
 		case string(word) == "by" && len(args) > 1:
 			by := newPattern(args[1])
 			r.by, r.unsorted, args = &by, r.unsorted || !by.namesKeys, args[1:]
+			if by.namesKeys && !readsAnyKey {
+				err = command.Error("ERR BY option of SORT denied due to insufficient ACL permissions.")
+			}
+		case string(word) == "get" && len(args) > 1 && !readsAnyKey:
+			err = command.Error("ERR GET option of SORT denied due to insufficient ACL permissions.")
 		case string(word) == "get" && len(args) > 1:
 			r.gets, args = append(r.gets, newPattern(args[1])), args[1:]
 		default:
@@ -100,8 +106,8 @@ func (r *request) window(length int) (first, count int) {
 	return first, count
 }
 
-func sort(c *command.Call, inScript bool) error {
-	r, err := parse(c)
+func sort(c *command.Call, inScript, readsAnyKey bool) error {
+	r, err := parse(c, readsAnyKey)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@
 package transactions
 
 import (
+	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
@@ -59,9 +60,23 @@ func (h handlers) exec(c *command.Call) error {
 	h.Watches.Unwatch(caller)
 	c.Reply.Array(caller.Queue.Len())
 	for spec, args := range caller.Queue.All {
-		h.Call(caller, spec, args, c.Reply)
+		if verdict, denied := h.Denies(caller, spec, args, acl.InTransaction); denied {
+			spec.Stats.Rejected++
+			h.ReplyError(c.Reply, noLongerAllowed(verdict.Reason))
+		} else {
+			h.Call(caller, spec, args, c.Reply)
+		}
 	}
 	return nil
+}
+
+func noLongerAllowed(reason acl.Reason) error {
+	return command.Error("NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. " +
+		"This command is no longer allowed for the following reason: no permission to " + map[acl.Reason]string{
+		acl.DeniedCommand: "execute the command or subcommand",
+		acl.DeniedKey:     "touch the specified keys",
+		acl.DeniedChannel: "access one of the channels used as arguments",
+	}[reason])
 }
 
 func (h handlers) discard(c *command.Call) error {

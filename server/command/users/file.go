@@ -1,0 +1,100 @@
+package users
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/kermes-db/kermes/persist/disk"
+	"github.com/kermes-db/kermes/server/acl"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/executor"
+)
+
+const (
+	// fileBytesMax holds several hundred thousand users.
+	fileBytesMax = 64 << 20
+
+	allChannels = "allchannels"
+
+	errNoFile command.Error = "ERR This Redis instance is not configured to use an ACL file. You may want to specify users via " +
+		"the ACL SETUSER command and then issue a CONFIG REWRITE (assuming you have a Redis configuration file set) " +
+		"in order to store users in the Redis configuration."
+)
+
+// Open gives a server whose commands are all there the users of its configuration.
+func Open(e *executor.Executor) error {
+	cfg := e.Config
+	e.Users = acl.NewRegistry(e.Commands)
+	e.Users.AllChannels = cfg.ACLPubSubDefault == allChannels
+	if cfg.ACLFile != "" && len(cfg.Users) > 0 {
+		return fmt.Errorf("%s: users are declared here although aclfile is set; keep them in one of the two places", cfg.Users[0].Origin)
+	}
+	if cfg.ACLFile != "" {
+		return loadFile(e)
+	}
+	var declared []acl.Declaration
+	for _, user := range cfg.Users {
+		declared = append(declared, acl.Declaration{Origin: user.Origin.String(), Words: user.Words})
+	}
+	return replaceUsers(e, declared)
+}
+
+func replaceUsers(e *executor.Executor, declared []acl.Declaration) error {
+	defaultDeclared, err := e.Users.Replace(declared, e.Config.RequirePass)
+	if password := e.Config.RequirePass; defaultDeclared && password != "" &&
+		(e.Users.Default.NoPassword() || e.Users.Authenticate([]byte(acl.DefaultName), []byte(password)) == nil) {
+		e.Log.Warningf("The setting 'requirepass' has no effect: the rules declared for the default user replace it.")
+	}
+	return err
+}
+
+func loadFile(e *executor.Executor) error {
+	name := e.Config.ACLFile
+	text, err := readFile(e.Config.Path(name))
+	if err != nil {
+		return fmt.Errorf("Error loading ACLs, opening file '%s': %w", name, disk.Cause(err))
+	}
+	declared, err := acl.ParseFile(name, text)
+	if err != nil {
+		return err
+	}
+	return replaceUsers(e, declared)
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, fileBytesMax+1))
+	if len(text) > fileBytesMax {
+		return nil, errors.New("it is larger than 64 MB")
+	}
+	return text, err
+}
+
+func (h *handlers) load(c *command.Call) error {
+	if h.Config.ACLFile == "" {
+		return errNoFile
+	}
+	if err := loadFile(h.Executor); err != nil {
+		return fmt.Errorf("%w WARNING: ACL errors detected, no change to the previously active ACL rules was performed", err)
+	}
+	h.FollowUsers()
+	return c.ReplyOK()
+}
+
+func (h *handlers) save(c *command.Call) error {
+	if h.Config.ACLFile == "" {
+		return errNoFile
+	}
+	path := h.Config.Path(h.Config.ACLFile)
+	if err := disk.WriteFile(disk.OS{}, fmt.Sprintf("%s.tmp-%d", path, os.Getpid()), path, h.Users.File()); err != nil {
+		h.Log.Warningf("Saving the ACL file failed: %v", err)
+		return command.Error("ERR There was an error trying to save the ACLs. Please check the server logs for more information")
+	}
+	return c.ReplyOK()
+}
