@@ -32,7 +32,9 @@ func TestRandomLuaPrograms(t *testing.T) {
 	for seed := first; seed < first+count && failures < failuresMax; seed++ {
 		program := programs.Generate(seed)
 		redis.Send("EVAL", program, "0")
-		got, want := kermes.Do("EVAL", program, "0"), redis.Read()
+		got, err := kermes.Client.Do("EVAL", program, "0")
+		require.NoError(t, err, "seed %d", seed)
+		want := redis.Read()
 		if want.Kind == harness.Array {
 			finished, lines = finished+1, lines+len(want.Items)
 		}

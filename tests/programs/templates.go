@@ -89,7 +89,7 @@ var simpleStatements = []string{
 	"@n = $n", "@n = $n", "@s = $s", "@t = $t", "@a = $a", "@a = $a", "@f = $f", "@a = @t.x and $a", "@a = $c",
 	"@n, @n = $n, $n", "@n, @s, @a = $n, $s", "@a, @a = $m", "@a, @t[$k] = $L", "@t[$k], @t = $a, $t", "@n, @t[@n] = $n, @n", "@a = $L",
 	"@t[$k] = $a", "@t[$k] = $a", "@t[#@t + 1] = $n", "@t[#@t] = nil", "@t.x = $a", "@t.k, @t.x = @t.x, @t.k", "@t[$k] = nil",
-	"table.insert($T, $a)", "table.insert(@t, $n)", "table.insert(@t, $i, $a)", "table.remove(@t, $i)", "rawset(@t, $k, $a)",
+	"table.insert($T, ($a))", "table.insert(@t, $n)", "table.insert(@t, $i, $a)", "table.remove(@t, $i)", "rawset(@t, $k, $a)",
 	"table.sort(@t)", "table.sort(@t, function(a, b) return show(a, 0):byte() < show(b, 0):byte() end)", "table.sort(@t, @f)",
 	"function @t.x(...) return ... end", "function @t:k(a) return self, a end", "note(@t:k($l))",
 }
