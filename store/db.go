@@ -111,9 +111,6 @@ func (db *DB) Contains(name []byte) bool {
 	return e.Exists() && !db.store.Expired(e.Deadline())
 }
 
-// Holds is Contains for a key that may have expired without being found yet.
-func (db *DB) Holds(name []byte) bool { return db.keys.Get(name).Exists() }
-
 // Notify sends a keyspace event.
 func (db *DB) Notify(class event.Class, name string, key []byte) {
 	if db.store.notified&class != 0 {

@@ -37,6 +37,14 @@ func (c *Call) PropagateAs(name string) effect.Builder {
 	return c.DB.Propagate(name)
 }
 
+// CommitExpiries is for a command that comes across keys which have nothing to do
+// with each other. Unless it is part of a transaction, their expiry is not one.
+func (c *Call) CommitExpiries() {
+	if c.MayBlock {
+		c.DB.Store().Effects.CommitEach()
+	}
+}
+
 // DeleteKey removes a key that exists, with the event and the effect of DEL.
 func (c *Call) DeleteKey(k *store.Key) {
 	k.DeleteAndNotify()

@@ -28,9 +28,11 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 		c.Flags = c.Flags&^client.ReplySkipNext | client.ReplySkip
 	}
 	out, muted := &c.Conn.Out, c.Is(client.ReplyOff|client.ReplySkip)
+	// First, so that the client hears of keys evicted for this command before its reply.
+	err := e.check(c, spec, args)
 	mark := out.Mark()
 	c.Running = true
-	switch err := e.check(c, spec, args); {
+	switch {
 	case err != nil:
 		e.reject(c, args, err)
 	case c.Is(client.InMulti) && spec.Flags&command.Unqueued == 0:
@@ -72,6 +74,7 @@ func (e *Executor) settleSlowly() {
 	} else if e.busy == nil {
 		e.Store.Effects.Commit()
 		e.Waiting.Serve(e.retry)
+		e.Store.Effects.CommitEach() // A key that was waited for may have expired.
 	}
 }
 

@@ -13,6 +13,9 @@ type watched struct {
 	name     string
 	watchers int
 	version  uint64
+	// What the key was when last watched. Whoever saw it otherwise has an older version.
+	existed  bool
+	deadline int64
 }
 
 // versions is what each key's version was when one client began to watch it.
@@ -50,6 +53,7 @@ func (r *Registry) Watch(c *client.Client, name []byte) {
 		key = &watched{db: c.DB, name: string(name)}
 		r.keys[c.DB.ID()][key.name] = key
 	}
+	key.existed, key.deadline = k.Exists(), k.Deadline()
 	if r.clients[c] == nil {
 		r.clients[c] = versions{}
 		r.store.Observe(r)
@@ -77,26 +81,17 @@ func (r *Registry) Unwatch(c *client.Client) {
 	}
 }
 
-// Spoiled reports whether any of a client's keys has changed.
+// Spoiled reports whether any of a client's keys has changed or expired.
 func (r *Registry) Spoiled(c *client.Client) bool {
+	if len(r.clients) == 0 {
+		return false
+	}
 	for key, version := range r.clients[c] {
-		if key.version != version {
+		if key.version != version || r.store.Expired(key.deadline) {
 			return true
 		}
 	}
 	return false
-}
-
-// Check is Spoiled for EXEC, where a key that has expired since counts too.
-func (r *Registry) Check(c *client.Client) (spoiled bool) {
-	if len(r.clients) == 0 {
-		return false
-	}
-	for key := range r.clients[c] {
-		var k store.Key
-		k.Open(key.db, []byte(key.name), 0)
-	}
-	return r.Spoiled(c)
 }
 
 // KeysOf counts the keys that a client watches.
@@ -115,7 +110,8 @@ func (r *Registry) Counts() (clients, keys int) {
 
 // KeyChanging implements store.Observer.
 func (r *Registry) KeyChanging(db *store.DB, name []byte) {
-	if key := r.keys[db.ID()][string(name)]; key != nil {
+	// SWAPDB can bring in an expired key, whose removal changes nothing.
+	if key := r.keys[db.ID()][string(name)]; key != nil && (key.existed || !r.store.Discarding()) {
 		key.version++
 	}
 }
@@ -139,7 +135,7 @@ func (r *Registry) Swapping(a, b *store.DB) {
 // content of another, or none.
 func (r *Registry) replacing(db, with *store.DB) {
 	for name, key := range r.keys[db.ID()] {
-		if db.Holds([]byte(name)) || with != nil && with.Contains([]byte(name)) {
+		if key.existed || with != nil && with.Contains([]byte(name)) {
 			key.version++
 		}
 	}

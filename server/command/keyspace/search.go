@@ -47,6 +47,7 @@ func scan(c *command.Call) error {
 		return err
 	}
 	next, found := c.DB.Scan(cursor, options.Count)
+	c.CommitExpiries()
 	c.ReplyCursor(next)
 	header, count := c.Reply.Defer(), 0
 	for name, id := range found {
@@ -65,7 +66,7 @@ func hasType(s *store.Store, id store.TypeID, wanted []byte) bool {
 
 func randomKey(c *command.Call) error {
 	name, found := c.DB.RandomName()
-	if !found {
+	if c.CommitExpiries(); !found {
 		return c.ReplyNull()
 	}
 	c.Reply.Bulk(name)

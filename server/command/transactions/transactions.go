@@ -53,7 +53,7 @@ func (h handlers) exec(c *command.Call) error {
 	if caller.Queue.Refused {
 		return command.Error("EXECABORT Transaction discarded because of previous errors.")
 	}
-	if h.Watches.Check(caller) {
+	if h.Watches.Spoiled(caller) {
 		c.Reply.NullArray()
 		return nil
 	}
