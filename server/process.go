@@ -4,10 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -24,18 +21,11 @@ const reservedFiles = 32
 // the open-file limit and a pid file.
 type process struct {
 	*executor.Executor
-	keeper  *persistence.Keeper
-	tcp     []*transport.Listener
-	bound   endpoint // what tcp was opened for
-	pidFile string   // the path, once it is written
+	keeper   *persistence.Keeper
+	tcp, tls listeners
+	pidFile  string // the path, once it is written
 
 	acceptFailures int64 // those that were logged
-}
-
-// endpoint is the settings that choose the TCP listeners.
-type endpoint struct {
-	port      int
-	addresses []string
 }
 
 func (p *process) open() error {
@@ -48,8 +38,7 @@ func (p *process) open() error {
 		cfg.MaxClients = room
 	}
 
-	if err := p.listenTCP(endpoint{cfg.Port, cfg.Bind}); err != nil {
-		p.Log.Warningf("Failed listening on port %d (tcp), aborting.", cfg.Port)
+	if err := p.openNetwork(); err != nil {
 		return err
 	}
 	if cfg.UnixSocket != "" {
@@ -61,7 +50,7 @@ func (p *process) open() error {
 	if len(p.listenerKinds()) == 0 {
 		return errors.New("Configured to not listen anywhere, exiting.")
 	}
-	if !cfg.ProtectedMode && p.Users.Default.Open() && len(p.tcp) > 0 {
+	if !cfg.ProtectedMode && p.Users.Default.Open() && (len(p.tcp.open) > 0 || len(p.tls.open) > 0 && cfg.TLS.AuthClients != "yes") {
 		p.Log.Warningf("Protected mode is off and there is no password: whoever can reach the port can read and change all data.")
 	}
 	p.Info.Add(info.Server, p.reportListeners)
@@ -72,16 +61,10 @@ func (p *process) open() error {
 
 // Apply makes a setting take effect that the executor cannot see to by itself.
 func (p *process) Apply(setting string) error {
-	switch setting {
-	case "port":
-		if !p.rebind() {
-			return errors.New("Unable to listen on this port. Check server logs.")
-		}
-	case "bind":
-		if !p.rebind() {
-			return errors.New("Failed to bind to specified addresses.")
-		}
-	case "maxclients":
+	switch {
+	case setting == "port", setting == "bind", strings.HasPrefix(setting, "tls-"):
+		return p.applyNetwork(setting)
+	case setting == "maxclients":
 		if room := clientRoom(); room < p.Config.MaxClients {
 			return fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", room)
 		}
@@ -104,61 +87,6 @@ func (p *process) listenOptions() transport.ListenOptions {
 	}
 }
 
-// rebind moves the TCP listeners to what the settings now say, or else leaves them where they were.
-func (p *process) rebind() (ok bool) {
-	old, wanted := p.bound, endpoint{p.Config.Port, p.Config.Bind}
-	if wanted.port == old.port && slices.Equal(wanted.addresses, old.addresses) {
-		return true
-	}
-	// The old and the new addresses may overlap, so the old ones go first.
-	p.closeTCP()
-	if p.listenTCP(wanted) == nil {
-		return true
-	}
-	if p.listenTCP(old) != nil {
-		p.Log.Warningf("Failed listening on port %d (tcp) again: no new TCP connections are accepted.", old.port)
-	}
-	return false
-}
-
-func (p *process) closeTCP() {
-	for _, listener := range p.tcp {
-		listener.Close()
-	}
-	p.tcp, p.bound = nil, endpoint{}
-}
-
-// listenTCP opens a listener for each address, or none at all.
-func (p *process) listenTCP(at endpoint) error {
-	for _, address := range at.addresses {
-		if at.port == 0 {
-			break
-		}
-		host, optional := strings.CutPrefix(address, "-")
-		network := "tcp4"
-		if strings.Contains(host, ":") {
-			network = "tcp6"
-		}
-		if host == "*" || host == "::*" {
-			host = ""
-		}
-		listener, err := p.Hub.Listen(network, net.JoinHostPort(host, strconv.Itoa(at.port)), p.listenOptions())
-		if err == nil {
-			p.tcp = append(p.tcp, listener)
-			continue
-		}
-		p.Log.Warningf("Warning: Could not create server TCP listening socket %s:%d: %v", address, at.port, err)
-		// As in Redis, a system without IPv6 is no reason to stop, even without the "-".
-		unsupported := errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EPROTONOSUPPORT)
-		if excused := unsupported || optional && errors.Is(err, syscall.EADDRNOTAVAIL); !excused {
-			p.closeTCP()
-			return err
-		}
-	}
-	p.bound = at
-	return nil
-}
-
 func (p *process) logAcceptFailures() {
 	if total := p.Hub.Stats().AcceptFailures; total > p.acceptFailures {
 		p.Log.Warningf("Accepting client connection failed %d times; the process may be out of file descriptors.", total-p.acceptFailures)
@@ -168,22 +96,24 @@ func (p *process) logAcceptFailures() {
 
 func (p *process) listenerKinds() []string {
 	var kinds []string
-	if len(p.tcp) > 0 {
+	if len(p.tcp.open) > 0 {
 		kinds = append(kinds, "tcp")
 	}
 	if p.Config.UnixSocket != "" {
 		kinds = append(kinds, "unix")
 	}
+	if len(p.tls.open) > 0 {
+		kinds = append(kinds, "tls")
+	}
 	return kinds
 }
 
 func (p *process) reportListeners(w *info.Writer) {
-	if len(p.tcp) > 0 {
-		w.Textf("listener0", "name=tcp,bind=%s,port=%d", strings.Join(p.bound.addresses, ",bind="), p.bound.port)
-	}
+	p.tcp.report(w, "listener0")
 	if p.Config.UnixSocket != "" {
 		w.Textf("listener1", "name=unix,bind=%s", p.Config.UnixSocket)
 	}
+	p.tls.report(w, "listener2")
 }
 
 // writePIDFile only warns when it fails, because the stock redis.conf names a

@@ -152,7 +152,7 @@ func (s *Server) open() error {
 		return err
 	}
 	e.Reconfigure()
-	e.Log.Noticef("Running mode=standalone, port=%d.", e.Config.Port)
+	e.Log.Noticef("Running mode=standalone, port=%d.", e.Config.MainPort())
 	e.Log.Noticef("Server initialized")
 	return nil
 }

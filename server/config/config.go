@@ -33,6 +33,9 @@ type Config struct {
 	ClientQueryBufferLimit  int // bytes
 	ClientOutputBufferLimit OutputLimits
 
+	TLSPort int // 0 turns it off
+	TLS     TLS
+
 	ProtectedMode          bool
 	RequirePass            string
 	EnableDebugCommand     Access

@@ -107,7 +107,6 @@ func TestSetErrors(t *testing.T) {
 		{"client-output-buffer-limit", "master 0 0 0", "Invalid client class specified in buffer limit configuration."},
 		{"oom-score-adj-values", "1 2", "wrong number of arguments"},
 		{"save", "0 1", "Invalid save parameters"},
-		{"tls-port", "1", noTLS},
 		{"Databases", "1", "can't set immutable config"},
 		{"dir", "/", "can't set protected config"},
 		{"hz", "20", "duplicate parameter"},

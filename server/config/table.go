@@ -15,7 +15,6 @@ const (
 	noPinning     = "the Go runtime places threads; use taskset or a cpuset"
 	noFork        = "Kermes never forks"
 
-	noTLS         = "TLS is not supported yet"
 	noReplication = "replication is not supported yet"
 	noCluster     = "cluster mode is not supported yet"
 )
@@ -30,6 +29,7 @@ func (c *Config) sections() []section {
 	return []section{
 		{"Connections", c.connectionSettings()},
 		{"Security", c.securitySettings()},
+		{"TLS", c.tlsSettings()},
 		{"Process", c.processSettings()},
 		{"Data", c.dataSettings()},
 		{"Memory", c.memorySettings()},
@@ -82,27 +82,6 @@ func (c *Config) securitySettings() []setting {
 		active("aclfile", "", text().in(&c.ACLFile)).is(immutable),
 		active("acllog-max-len", "128", integer(0, int64Max).in(&c.ACLLogMaxLen)),
 		active("acl-pubsub-default", "resetchannels", name("allchannels resetchannels").in(&c.ACLPubSubDefault)),
-		refused("tls-port", "0", integer(0, portMax), noTLS),
-		refused("tls-replication", "no", boolean(), noTLS),
-		refused("tls-cluster", "no", boolean(), noTLS),
-		later("tls-auth-clients", "yes", choice("no yes optional")),
-		later("tls-auth-clients-user", "off", choice("CN off")),
-		later("tls-ca-cert-dir", "", text()),
-		later("tls-ca-cert-file", "", text()),
-		later("tls-cert-file", "", text()),
-		later("tls-key-file", "", text()),
-		later("tls-key-file-pass", "", text()).is(sensitive),
-		later("tls-client-cert-file", "", text()),
-		later("tls-client-key-file", "", text()),
-		later("tls-client-key-file-pass", "", text()).is(sensitive),
-		later("tls-ciphers", "", text()),
-		later("tls-ciphersuites", "", text()),
-		later("tls-dh-params-file", "", text()),
-		later("tls-prefer-server-ciphers", "no", boolean()),
-		later("tls-protocols", "", text()),
-		later("tls-session-caching", "yes", boolean()),
-		later("tls-session-cache-size", "20480", integer(0, int32Max)),
-		later("tls-session-cache-timeout", "300", integer(0, int32Max)),
 	}
 }
 

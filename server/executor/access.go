@@ -2,11 +2,13 @@ package executor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/pubsub"
+	"github.com/kermes-db/kermes/server/transport"
 )
 
 // MustAuthenticate reports whether a client has to log in before anything else.
@@ -16,6 +18,19 @@ func (e *Executor) MustAuthenticate(c *client.Client) bool {
 
 // logOut makes a client the default user, as far as that needs no password.
 func (e *Executor) logOut(c *client.Client) { c.SetUser(e.Users.Default, e.Users.Default.Open()) }
+
+// Certified logs a client in as the user that its certificate names.
+func (h *connections) Certified(conn *transport.Conn, commonName string) {
+	if conn.Owner == noOwner || h.Config.TLS.AuthClientsUser != "CN" || commonName == "" {
+		return
+	}
+	e, c := (*Executor)(h), h.clients.slots[conn.Owner]
+	if user := e.Users.Find(commonName); user != nil && user.Enabled() {
+		c.SetUser(user, true)
+	} else {
+		e.LogDenial(c, acl.NewDenial(acl.DeniedCertificate, acl.TopLevel, nil, []byte(commonName)))
+	}
+}
 
 // Denies reports whether a connection's user may not make a call, and then logs that.
 func (e *Executor) Denies(c *client.Client, spec *command.Spec, args [][]byte, context acl.Context) (acl.Verdict, bool) {
@@ -29,7 +44,7 @@ func (e *Executor) Denies(c *client.Client, spec *command.Spec, args [][]byte, c
 
 // LogDenial adds to ACL LOG.
 func (e *Executor) LogDenial(c *client.Client, d acl.Denial) {
-	e.Denials.Add(d, e.Hooks.DescribeClient(c), e.Store.Now(), e.Config.ACLLogMaxLen)
+	e.Denials.Add(d, e.Hooks.DescribeClient(c), time.Now().UnixMilli(), e.Config.ACLLogMaxLen)
 }
 
 // checkAccess is Denies for a command that the client sent itself.

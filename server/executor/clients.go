@@ -120,6 +120,8 @@ func (e *Executor) logClosed(c *client.Client, reason error) {
 		e.Log.Warningf("Closing client that reached max query buffer length: id=%d addr=%s", c.ID, c.Conn.RemoteAddr())
 	case errors.Is(reason, transport.ErrOutputLimit):
 		e.Log.Warningf("Client id=%d addr=%s closed for overcoming of output buffer limits.", c.ID, c.Conn.RemoteAddr())
+	case errors.Is(reason, transport.ErrHandshake):
+		e.Log.Verbosef("Error accepting a client connection: %v (addr=%s laddr=%s)", reason, c.Conn.RemoteAddr(), c.Conn.LocalAddr())
 	case errors.Is(reason, io.EOF) && e.Log.Enabled(logging.Verbose):
 		e.Log.Verbosef("Client closed connection id=%d addr=%s", c.ID, c.Conn.RemoteAddr())
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/blocking"
+	"github.com/kermes-db/kermes/server/certificates"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
@@ -45,6 +46,7 @@ type Executor struct {
 	Compactor *memory.Compactor
 	Scripts   *scripting.Engine // set by the family of scripting commands
 	Users     *acl.Registry     // set once all commands are there
+	TLS       *certificates.Store
 	Denials   acl.Log
 	Hooks     Hooks
 	Info      info.Registry
@@ -120,7 +122,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e := &Executor{
 		Config: cfg, Log: log, Store: s, Commands: command.NewTable(),
 		Waiting: blocking.NewRoom(s), Watches: watch.NewRegistry(s), Expiry: expire.NewCycle(s),
-		Broker: pubsub.NewBroker(), window: &window{}, guarded: command.Protected,
+		Broker: pubsub.NewBroker(), TLS: certificates.NewStore(log), window: &window{}, guarded: command.Protected,
 	}
 	hub, err := transport.NewHub((*connections)(e))
 	if err != nil {

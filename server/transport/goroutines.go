@@ -14,6 +14,7 @@ package transport
 // for a client to read. redcon's own writer is unused, as it would block reads.
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -45,6 +46,7 @@ type eventKind uint8
 
 const (
 	eventOpened eventKind = iota
+	eventCertified
 	eventRead
 	eventWritten // the queue has drained or, with an error, never will
 )
@@ -61,19 +63,22 @@ type event struct {
 
 type goroutineLink struct {
 	net.Conn
-	hub       *Hub
-	conn      Conn // the executor's
-	endpoints endpoints
-	closed    chan struct{}
+	socket     net.Conn // under TLS, if there is that
+	commonName string   // of the client's certificate, once eventCertified is posted
+	hub        *Hub
+	conn       Conn // the executor's
+	endpoints  endpoints
+	closed     chan struct{}
 
 	readerWaits bool // the executor's: it has picked up a read and not yet said so
 
 	// The reader's.
-	read     event
-	unparsed []byte        // plain frames that redcon has yet to see
-	readSize int           // of the next buffer
-	scratch  [][]byte      // for finding plain frames
-	inFlight chan struct{} // full while the executor has a read to pick up
+	pendingTLS *TLSOptions // until the handshake
+	read       event
+	unparsed   []byte        // plain frames that redcon has yet to see
+	readSize   int           // of the next buffer
+	scratch    [][]byte      // for finding plain frames
+	inFlight   chan struct{} // full while the executor has a read to pick up
 
 	// Between the executor and the writer.
 	mu       sync.Mutex
@@ -138,8 +143,11 @@ func (g *guardedListener) Accept() (net.Conn, error) {
 func (g *guardedListener) startLink(socket net.Conn) *goroutineLink {
 	h := g.owner.hub
 	l := &goroutineLink{
-		Conn: socket, hub: h, readSize: readerBytesMin,
+		Conn: socket, socket: socket, pendingTLS: g.owner.tls, hub: h, readSize: readerBytesMin,
 		closed: make(chan struct{}), inFlight: make(chan struct{}, 1), bell: make(chan struct{}, 1),
+	}
+	if l.pendingTLS != nil {
+		l.Conn = tls.Server(socket, l.pendingTLS.Config())
 	}
 	l.queue.SetPool(&h.pool)
 	var fd int
@@ -180,6 +188,12 @@ func (l *goroutineLink) Read(p []byte) (int, error) {
 
 func (l *goroutineLink) readSocket() {
 	l.unparsed = nil
+	if l.pendingTLS != nil {
+		if err := l.handshake(); err != nil {
+			l.read = event{kind: eventRead, link: l, err: err}
+			return
+		}
+	}
 	buffer := l.hub.pool.Get(l.readSize)
 	size, err := l.Conn.Read(buffer.Bytes)
 	l.read = event{kind: eventRead, link: l, buffer: buffer, size: size, err: err}
@@ -216,11 +230,13 @@ func (e *event) apply() {
 	l, c := e.link, &e.link.conn
 	switch {
 	case e.kind == eventOpened:
-		if tcp, ok := l.Conn.(*net.TCPConn); ok && l.hub.settings.KeepAlive > 0 {
+		if tcp, ok := l.socket.(*net.TCPConn); ok && l.hub.settings.KeepAlive > 0 {
 			_ = tcp.SetKeepAliveConfig(l.hub.settings.keepAlive()) // A broken socket fails its first read.
 		}
 		l.hub.open(c, l, l.endpoints)
 	case c.state == stateEnded:
+	case e.kind == eventCertified:
+		l.hub.handler.Certified(c, l.commonName)
 	case e.kind == eventRead:
 		e.applyRead(c)
 		l.readerWaits = true
@@ -285,7 +301,7 @@ func (l *goroutineLink) close() {
 }
 
 func (l *goroutineLink) writeLoop() {
-	defer l.Conn.Close()
+	defer l.closeSocket()
 	var sending resp.Writer
 	var vector net.Buffers
 	slices := make([][]byte, 0, writerSlicesMax)

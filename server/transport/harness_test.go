@@ -24,13 +24,14 @@ type rig struct {
 	options  ListenOptions
 	listener *Listener
 
-	conns    []*Conn // in order of arrival
-	closed   map[*Conn]error
-	blocked  map[*Conn]bool
-	locked   bool // new connections must AUTH
-	perTurn  int  // commands run for one connection in a turn; 0 is all
-	onOpened func(*Conn)
-	args     [][]byte
+	conns     []*Conn // in order of arrival
+	closed    map[*Conn]error
+	blocked   map[*Conn]bool
+	locked    bool // new connections must AUTH
+	perTurn   int  // commands run for one connection in a turn; 0 is all
+	onOpened  func(*Conn)
+	args      [][]byte
+	certified []string
 }
 
 func onBothTransports(t *testing.T, test func(*rig)) {
@@ -63,6 +64,8 @@ func (r *rig) Opened(c *Conn) {
 		r.onOpened(c)
 	}
 }
+
+func (r *rig) Certified(_ *Conn, commonName string) { r.certified = append(r.certified, commonName) }
 
 func (r *rig) Readable(c *Conn) {
 	if c.InputLen() == 0 || c.Closing() {

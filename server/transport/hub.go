@@ -33,6 +33,8 @@ var (
 type Handler interface {
 	// Opened may write a refusal and call CloseAfterReply.
 	Opened(*Conn)
+	// Certified comes before any input from a client whose TLS certificate was verified.
+	Certified(c *Conn, commonName string)
 	// Readable says that new input is buffered.
 	Readable(*Conn)
 	// Closed is called exactly once, from Flush or Hub.Close. The error is nil

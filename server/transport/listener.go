@@ -27,6 +27,8 @@ type ListenOptions struct {
 	// Goroutines serves connections through redcon's server instead of the
 	// executor's poller. Systems other than Linux always do.
 	Goroutines bool
+	// TLS, if set, implies Goroutines.
+	TLS *TLSOptions
 	// Backlog is the length of the accept queue; zero is the system's maximum.
 	Backlog int
 	// UnixPerm is the mode of a Unix socket's file; zero leaves it to the umask.
@@ -38,6 +40,7 @@ type Listener struct {
 	hub  *Hub
 	addr net.Addr
 	path string // of a Unix socket
+	tls  *TLSOptions
 	stop func()
 }
 
@@ -53,7 +56,7 @@ func (h *Hub) Listen(network, address string, o ListenOptions) (*Listener, error
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{hub: h, addr: socket.Addr()}
+	l := &Listener{hub: h, addr: socket.Addr(), tls: o.TLS}
 	if unix, ok := socket.(*net.UnixListener); ok {
 		unix.SetUnlinkOnClose(false)
 		l.path = address
@@ -96,7 +99,7 @@ func (l *Listener) start(socket socketListener, o ListenOptions) error {
 			return err
 		}
 	}
-	if o.Goroutines {
+	if o.Goroutines || o.TLS != nil {
 		return l.serveWithGoroutines(socket)
 	}
 	return l.serveWithPoller(socket)

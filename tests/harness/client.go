@@ -32,9 +32,13 @@ func Dial(network, address string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newClient(conn), nil
+}
+
+func newClient(conn net.Conn) *Client {
 	c := &Client{Conn: conn, Timeout: Patience}
 	c.in = bufio.NewReaderSize(patientReader{c}, 64<<10)
-	return c, nil
+	return c
 }
 
 // patientReader renews the deadline only when the buffer runs dry, not for every reply.

@@ -64,7 +64,7 @@ func (r *reporter) server(w *info.Writer) {
 	w.Count("process_id", os.Getpid())
 	w.Text("process_supervised", "no")
 	w.Text("run_id", r.runID)
-	w.Count("tcp_port", r.Config.Port)
+	w.Count("tcp_port", r.Config.MainPort())
 	w.Int("server_time_usec", time.Now().UnixMicro())
 	uptime := time.Since(r.started)
 	w.Int("uptime_in_seconds", int64(uptime/time.Second))

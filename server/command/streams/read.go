@@ -21,8 +21,27 @@ func readSpecs() []*command.Spec {
 	}, {
 		Name: "xreadgroup", Since: "5.0.0", Summary: "Read new or pending entries as a group's consumer, or wait for one.",
 		Syntax: "<GROUP group consumer> " + options + " [CLAIM min-idle-time:int] [NOACK] " + streams,
-		Arity:  -7, Flags: command.Write | command.Blocking, Keys: keysAfter(4), Run: xreadgroup,
+		Arity:  -7, Flags: command.Write | command.Blocking, Keys: keysAfter(4), FindKeys: groupReadKeys, Run: xreadgroup,
 	}}
+}
+
+// groupReadKeys walks the options, because a group or consumer may be called "streams".
+func groupReadKeys(args [][]byte, found []command.KeyRef) []command.KeyRef {
+	var word command.Keyword
+	for at := 1; at < len(args); at++ {
+		switch string(word.Of(args[at])) {
+		case "group":
+			at += 2
+		case "count", "block", "claim":
+			at++
+		case "streams":
+			for i := range (len(args) - at - 1) / 2 {
+				found = append(found, command.KeyRef{Position: at + 1 + i, Flags: reads})
+			}
+			return found
+		}
+	}
+	return found
 }
 
 // reading is one run of XREAD or XREADGROUP.

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
@@ -119,7 +120,11 @@ func (h *handlers) migrate(c *command.Call) error {
 }
 
 func (h *handlers) attempt(m *migration) (retry bool, err error) {
-	t, err := h.targets.connect(m.address, m.timeout)
+	var secure *tls.Config
+	if m.Config.TLS.Cluster {
+		secure = h.TLS.Client()
+	}
+	t, err := h.targets.connect(m.address, m.timeout, secure)
 	if err != nil {
 		return false, errConnecting
 	}

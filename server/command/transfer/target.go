@@ -3,6 +3,7 @@ package transfer
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"net"
 	"slices"
@@ -26,6 +27,7 @@ const (
 // target is a connection to another server. After a failure its methods do nothing.
 type target struct {
 	conn     net.Conn
+	secure   *tls.Config // what it was made with
 	in       *bufio.Reader
 	out      []byte
 	timeout  time.Duration
@@ -37,10 +39,21 @@ type target struct {
 // targets are the open connections, by address.
 type targets map[string]*target
 
-func (all targets) connect(address string, timeout time.Duration) (*target, error) {
+// dial uses TLS if it is given a configuration.
+func dial(address string, timeout time.Duration, secure *tls.Config) (net.Conn, error) {
+	if secure == nil {
+		return net.DialTimeout("tcp", address, timeout)
+	}
+	return tls.DialWithDialer(&net.Dialer{Timeout: timeout}, "tcp", address, secure)
+}
+
+func (all targets) connect(address string, timeout time.Duration, secure *tls.Config) (*target, error) {
+	if t := all[address]; t != nil && t.secure != secure {
+		all.close(address)
+	}
 	t := all[address]
 	if t == nil {
-		conn, err := net.DialTimeout("tcp", address, timeout)
+		conn, err := dial(address, timeout, secure)
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +62,7 @@ func (all targets) connect(address string, timeout time.Duration) (*target, erro
 				all.close(other)
 			}
 		}
-		t = &target{conn: conn, in: bufio.NewReaderSize(conn, replyBytesMax), selected: unknownDB}
+		t = &target{conn: conn, secure: secure, in: bufio.NewReaderSize(conn, replyBytesMax), selected: unknownDB}
 		all[address] = t
 	}
 	t.timeout, t.used = timeout, time.Now()
@@ -57,7 +70,11 @@ func (all targets) connect(address string, timeout time.Duration) (*target, erro
 }
 
 func (all targets) close(address string) {
-	_ = all[address].conn.Close() // Whatever mattered has been answered.
+	conn := all[address].conn
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn() // TLS's own goodbye would wait for a target that has stalled.
+	}
+	_ = conn.Close() // Whatever mattered has been answered.
 	delete(all, address)
 }
 

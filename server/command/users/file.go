@@ -1,9 +1,7 @@
 package users
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/kermes-db/kermes/persist/disk"
@@ -52,7 +50,7 @@ func replaceUsers(e *executor.Executor, declared []acl.Declaration) error {
 
 func loadFile(e *executor.Executor) error {
 	name := e.Config.ACLFile
-	text, err := readFile(e.Config.Path(name))
+	text, err := disk.ReadRegularFile(e.Config.Path(name), fileBytesMax)
 	if err != nil {
 		return fmt.Errorf("Error loading ACLs, opening file '%s': %w", name, disk.Cause(err))
 	}
@@ -61,19 +59,6 @@ func loadFile(e *executor.Executor) error {
 		return err
 	}
 	return replaceUsers(e, declared)
-}
-
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, fileBytesMax+1))
-	if len(text) > fileBytesMax {
-		return nil, errors.New("it is larger than 64 MB")
-	}
-	return text, err
 }
 
 func (h *handlers) load(c *command.Call) error {
