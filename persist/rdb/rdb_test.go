@@ -163,6 +163,12 @@ func TestExpiredAndEmptyKeysAreDropped(t *testing.T) {
 	assert.Equal(t, 3, s.Len())
 }
 
+func TestAnOldSortedSetKeepsItsNegativeZero(t *testing.T) {
+	const listpack = "\x0e\x00\x00\x00\x02\x00\x81m\x02\x82-0\x03\xff"
+	file := save(t, storeOf(t, "\x11\x01z\x0e"+listpack), rdb.Contents{})
+	assert.Contains(t, string(file), listpack)
+}
+
 func TestRefusals(t *testing.T) {
 	const vectorSet = "\x81\xbd\xe7\x2d\xa2\xbb\x1e\xb4\x00"
 	for want, file := range map[string][]byte{

@@ -18,6 +18,8 @@ type Builder struct {
 	store    *store.Store
 	expected int
 	valueMax int
+	// verbatim keeps the sign of a zero in a packed set, as Redis does in a listpack from a file.
+	verbatim bool
 
 	slots    []slot // in the arena; a place is an offset in the buffer, or an entry
 	slotsRef arena.Ref
@@ -142,17 +144,24 @@ func (b *Builder) Finish(k *store.Key) {
 	b.store.Arena.Free(b.slotsRef)
 }
 
+func (b *Builder) packedScore(s slot) float64 {
+	if b.verbatim {
+		return getScore(b.store.Buffer[s.place:])
+	}
+	return s.order.score()
+}
+
 func (b *Builder) pack(k *store.Key) {
 	sortSlots(b.store.Arena, b.slots, b.waitingMember)
 	count, width := len(b.slots), 0
 	for _, s := range b.slots {
-		width = max(width, widthOf(s.order.score()))
+		width = max(width, widthOf(b.packedScore(s)))
 	}
 	p := newPacked(k.PutInline(store.TypeZset, asListpack, packedSize(count, width, b.memberBytes)), count, width)
 	at := spot{0, p.membersAt()}
 	for _, s := range b.slots {
 		member := b.waitingMember(s.place)
-		p.set(at, member, s.order.score())
+		p.set(at, member, b.packedScore(s))
 		at = spot{at.rank + 1, at.offset + len(member)}
 	}
 }

@@ -72,6 +72,7 @@ func loadListpack(k *store.Key, body []byte, elements int, r *rdbcodec.Reader) {
 	}
 	b := NewBuilder(k.Store(), elements/2)
 	b.valueMax = math.MaxInt // Redis only counts the members of a listpack.
+	b.verbatim = true
 	var texts [2]listpack.Scratch
 	var last Item
 	for i, offset := 0, 0; offset < len(body); i++ {

@@ -122,7 +122,7 @@ func widthOf(score float64) int {
 		return scoreSize
 	}
 	switch whole := int64(score); {
-	case float64(whole) != score:
+	case math.Float64bits(float64(whole)) != math.Float64bits(score):
 		return scoreSize
 	case whole == int64(int8(whole)):
 		return 1

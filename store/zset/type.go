@@ -1,6 +1,9 @@
 package zset
 
 import (
+	"math"
+
+	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/store"
@@ -94,8 +97,34 @@ func saveMember(w *rdbcodec.Writer, member []byte, score float64) {
 
 // Save implements store.Type. Redis loads members fastest from the highest down.
 func (Type) Save(v store.Value, w *rdbcodec.Writer) {
+	if v.Box == 0 {
+		if p := openPacked(v.Inline); p.hasNegativeZero() {
+			p.saveAsListpack(w)
+			return
+		}
+	}
 	eachDescending(v, func(length int) { layout{}.Head(w, length) },
 		func(member []byte, score float64) { saveMember(w, member, score) })
+}
+
+// hasNegativeZero is true only of a set from a file that an old Redis wrote.
+func (p *packed) hasNegativeZero() bool {
+	for rank := 0; p.width == scoreSize && rank < p.count && p.score(rank) <= 0; rank++ {
+		if score := p.score(rank); score == 0 && math.Signbit(score) {
+			return true
+		}
+	}
+	return false
+}
+
+// saveAsListpack uses the one layout from which a small set loads with the signs of its zeros.
+func (p *packed) saveAsListpack(w *rdbcodec.Writer) {
+	var body []byte
+	p.each(0, p.count, false, func(member []byte, score float64) {
+		body = listpack.Append(listpack.Append(body, listpack.FromBytes(member)), listpack.FromBytes(number.AppendFloatShort(nil, score)))
+	})
+	w.Begin(rdbcodec.TypeZSetListpack)
+	w.Listpack(body, 2*p.count)
 }
 
 // Freeze implements store.Type. The snapshot walks the table, not the skiplist.
