@@ -51,6 +51,17 @@ func (c *Call) DeleteKey(k *store.Key) {
 	c.PropagateAs("DEL").Arg(k.Name())
 }
 
+// DropKey is DeleteKey for a value that may be large. With lazyfree-lazy-server-del
+// its effect is UNLINK, which a Redis that replays it frees in the background.
+func (c *Call) DropKey(k *store.Key) {
+	if !c.Config.LazyServerDel {
+		c.DeleteKey(k)
+		return
+	}
+	k.DeleteAndNotify()
+	c.PropagateAs("UNLINK").Arg(k.Name())
+}
+
 // ExpireAt gives a key that exists a deadline, with the events and the effect
 // of PEXPIREAT, or deletes it if that time has come.
 func (c *Call) ExpireAt(k *store.Key, deadline int64) {

@@ -77,6 +77,7 @@ type Config struct {
 	MaxMemoryClients          Share
 	LFUDecayTime              int // minutes
 	LFULogFactor              int
+	LazyServerDel             bool
 	LazyUserFlush             bool
 	ActiveDefrag              bool
 	ActiveDefragCycleMax      int // percent of the time

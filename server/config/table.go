@@ -175,7 +175,7 @@ func (c *Config) memorySettings() []setting {
 		active("lfu-log-factor", "10", integer(0, int32Max).in(&c.LFULogFactor)),
 		moot("lazyfree-lazy-eviction", "no", boolean(), alwaysSliced),
 		moot("lazyfree-lazy-expire", "no", boolean(), alwaysSliced),
-		moot("lazyfree-lazy-server-del", "no", boolean(), alwaysSliced),
+		active("lazyfree-lazy-server-del", "no", boolean().in(&c.LazyServerDel)),
 		moot("lazyfree-lazy-user-del", "no", boolean(), alwaysSliced),
 		active("lazyfree-lazy-user-flush", "no", boolean().in(&c.LazyUserFlush)),
 		active("activedefrag", "yes", boolean().in(&c.ActiveDefrag)),

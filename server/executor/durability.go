@@ -85,8 +85,8 @@ func (e *Executor) checkData(c *client.Client, spec *command.Spec) error {
 		flags |= c.Queue.Flags()
 	}
 	switch {
-	// DEBUG and a transaction from before the load can do anything.
-	case e.loading && (flags&command.Loading == 0 || flags&command.Protected != 0 || executing && !loadable(&c.Queue)):
+	// A transaction from before the load can do anything.
+	case e.loading && (flags&command.Loading == 0 || executing && !loadable(&c.Queue)):
 		return ErrLoading
 	// Health checks use PING.
 	case e.writeRefusal != nil && (flags&command.Write != 0 || spec.FullName == "ping"):

@@ -31,7 +31,7 @@ func Family(e *executor.Executor) command.Family {
 		{Name: "digest", Summary: "Reply with a checksum of all data.", Arity: 2, Run: h.digest},
 		{Name: "digest-value", Summary: "Reply with a checksum of each key's value.", Syntax: "[key...]", Arity: -2, Run: h.digestValue},
 		{Name: "error", Summary: "Reply with this error.", Syntax: "message", Arity: 3, Run: replyError},
-		{Name: "log", Summary: "Write a line to the log.", Syntax: "message", Arity: 3, Run: h.log},
+		{Name: "log", Summary: "Write a line to the log.", Syntax: "message", Arity: 3, Flags: command.Loading, Run: h.log},
 		{Name: "object", Summary: "Say how a key is stored.", Syntax: "key", Arity: -3, Run: h.object},
 		{Name: "populate", Summary: "Create numbered strings, unless they exist.", Syntax: "count [prefix [size]]", Arity: -3, Run: h.populate},
 		{Name: "protocol", Summary: "Reply with a sample of a RESP3 type.", Syntax: "type", Arity: 3, Run: h.protocol},
@@ -51,6 +51,9 @@ func Family(e *executor.Executor) command.Family {
 func (h handlers) dispatch(c *command.Call) error {
 	for _, sub := range h.Hooks.Debug {
 		if command.Is(c.Args[1], sub.Name) && sub.Accepts(len(c.Args)) {
+			if h.Loading() && sub.Flags&command.Loading == 0 {
+				return executor.ErrLoading
+			}
 			return sub.Run(c)
 		}
 	}

@@ -64,7 +64,7 @@ func sPopCount(c *command.Call) error {
 		c.Reply.Set(v.Len())
 		replyAll(c, &v)
 		k.Notify(event.Set, "spop")
-		c.DeleteKey(&k)
+		c.DropKey(&k)
 	}
 	return nil
 }

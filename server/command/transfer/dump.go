@@ -82,7 +82,7 @@ func restore(c *command.Call) error {
 	}
 	if deadline != store.NoDeadline && k.Store().Lapsed(deadline) {
 		if value.Delete(); k.Exists() {
-			c.DeleteKey(&k)
+			c.DropKey(&k)
 		}
 		k.Store().Stats.ExpiredKeys++
 		return c.ReplyOK()
