@@ -20,6 +20,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/sets"
 	"github.com/kermes-db/kermes/server/command/sorting"
 	"github.com/kermes-db/kermes/server/command/streams"
+	"github.com/kermes-db/kermes/server/command/standalone"
 	"github.com/kermes-db/kermes/server/command/strings"
 	"github.com/kermes-db/kermes/server/command/transactions"
 	"github.com/kermes-db/kermes/server/command/transfer"
@@ -74,6 +75,8 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		sets.Family(),
 		sorting.Family(e),
 		streams.Family(),
+		standalone.Cluster(),
+		standalone.Modules(),
 		strings.Family(),
 		transactions.Family(e),
 		users.Family(e),

@@ -133,7 +133,7 @@ func (c *Config) dataSettings() []setting {
 		active("hash-max-listpack-entries", "512", integer(0, int64Max).in(&c.HashMaxListpackEntries)).or("hash-max-ziplist-entries"),
 		active("hash-max-listpack-value", "64", size(0).in(&c.HashMaxListpackValue)).or("hash-max-ziplist-value"),
 		active("list-max-listpack-size", "-2", integer(int32Min, int32Max).in(&c.ListMaxListpackSize)).or("list-max-ziplist-size"),
-		later("list-compress-depth", "0", integer(0, int32Max)),
+		moot("list-compress-depth", "0", integer(0, int32Max), "lists are never compressed"),
 		active("set-max-intset-entries", "512", integer(0, int64Max).in(&c.SetMaxIntsetEntries)),
 		active("set-max-listpack-entries", "128", integer(0, int64Max).in(&c.SetMaxListpackEntries)),
 		active("set-max-listpack-value", "64", integer(0, int64Max).in(&c.SetMaxListpackValue)),

@@ -1,0 +1,46 @@
+// Package standalone is the commands with which clients find out that a server
+// is not part of a cluster and has no modules.
+package standalone
+
+import "github.com/kermes-db/kermes/server/command"
+
+// Cluster returns the commands that a node outside a cluster refuses.
+func Cluster() command.Family {
+	const anyState = command.Loading | command.Stale | command.Fast
+	refuse := func(*command.Call) error { return command.Error("ERR This instance has cluster support disabled") }
+	return command.Family{Group: "cluster", Specs: []*command.Spec{{
+		Name: "cluster", Since: "3.0.0", Summary: "Manage a cluster, which this server is not part of.", Arity: -2, Run: refuse,
+	}, {
+		Name: "asking", Since: "3.0.0", Summary: "Follow a cluster's ASK redirection.",
+		Arity: 1, Flags: command.Fast, ACL: command.ACLConnection, Run: refuse,
+	}, {
+		Name: "readonly", Since: "3.0.0", Summary: "Read from a cluster's replica.",
+		Arity: 1, Flags: anyState, ACL: command.ACLConnection, Run: refuse,
+	}, {
+		Name: "readwrite", Since: "3.0.0", Summary: "Undo READONLY.",
+		Arity: 1, Flags: anyState, ACL: command.ACLConnection, Run: refuse,
+	}}}
+}
+
+// Modules returns the MODULE command.
+func Modules() command.Family {
+	const changes = command.Admin | command.NoScript | command.NoAsyncLoading
+	refuse := func(*command.Call) error { return command.Error("ERR Kermes cannot load modules") }
+	return command.Family{Group: "server", Specs: []*command.Spec{{
+		Name: "module", Since: "4.0.0", Summary: "Ask about modules, which Kermes does not have.", Arity: -2,
+		Subcommands: []*command.Spec{{
+			Name: "list", Since: "4.0.0", Summary: "List the loaded modules: none.",
+			Arity: 2, Flags: command.Admin | command.NoScript, Tips: []string{command.TipRandomOrder},
+			Run: func(c *command.Call) error {
+				c.Reply.Array(0)
+				return nil
+			},
+		}, {
+			Name: "load", Since: "4.0.0", Summary: "Refused.", Syntax: "path [arg...]", Arity: -3, Flags: changes, Run: refuse,
+		}, {
+			Name: "loadex", Since: "7.0.0", Summary: "Refused.", Syntax: "path [arg...]", Arity: -3, Flags: changes, Run: refuse,
+		}, {
+			Name: "unload", Since: "4.0.0", Summary: "Refused.", Syntax: "name", Arity: 3, Flags: changes, Run: refuse,
+		}, command.Help("5.0.0", 0)},
+	}}}
+}
