@@ -48,9 +48,11 @@ type Executor struct {
 	Users     *acl.Registry     // set once all commands are there
 	TLS       *certificates.Store
 	Denials   acl.Log
-	Hooks     Hooks
-	Info      info.Registry
-	Stats     Stats
+	// TicksPaused stops all that is done hz times a second, for tests.
+	TicksPaused bool
+	Hooks       Hooks
+	Info        info.Registry
+	Stats       Stats
 
 	clients      clients
 	clientMemory clientMemory

@@ -64,7 +64,9 @@ func (e *Executor) runTimers() {
 		return
 	}
 	e.clock.followWallClock()
-	e.nextTick = e.clock.now + e.TickPeriod()
+	if e.nextTick = e.clock.now + e.TickPeriod(); e.TicksPaused {
+		return
+	}
 	e.Expiry.Tick(e.TickPeriod(), e.Config.ActiveExpireEffort)
 	e.checkSomeClients()
 	e.measureTables()

@@ -33,6 +33,7 @@ func Family(e *executor.Executor) command.Family {
 		{Name: "error", Summary: "Reply with this error.", Syntax: "message", Arity: 3, Run: replyError},
 		{Name: "log", Summary: "Write a line to the log.", Syntax: "message", Arity: 3, Flags: command.Loading, Run: h.log},
 		{Name: "object", Summary: "Say how a key is stored.", Syntax: "key", Arity: -3, Run: h.object},
+		{Name: "pause-cron", Summary: "With 1, stop the work that is done hz times a second.", Syntax: "<0|1>", Arity: 3, Run: h.pauseTicks},
 		{Name: "populate", Summary: "Create numbered strings, unless they exist.", Syntax: "count [prefix [size]]", Arity: -3, Run: h.populate},
 		{Name: "protocol", Summary: "Reply with a sample of a RESP3 type.", Syntax: "type", Arity: 3, Run: h.protocol},
 		{Name: "set-active-expire", Summary: "With 0, leave expired keys until they are asked for.", Syntax: "<0|1>", Arity: 3, Run: h.setActiveExpire},
@@ -77,6 +78,12 @@ func (h handlers) log(c *command.Call) error {
 func (h handlers) setActiveExpire(c *command.Call) error {
 	on, _ := number.ParseInt(c.Args[2])
 	h.Expiry.Paused = on == 0
+	return c.ReplyOK()
+}
+
+func (h handlers) pauseTicks(c *command.Call) error {
+	paused, _ := number.ParseInt(c.Args[2])
+	h.TicksPaused = paused != 0
 	return c.ReplyOK()
 }
 
