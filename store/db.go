@@ -107,8 +107,17 @@ func (db *DB) DeleteDestination(name []byte) {
 // Contains reports whether a key exists and has not expired. Unlike opening the
 // key it changes nothing, so observers may call it.
 func (db *DB) Contains(name []byte) bool {
+	_, exists := db.TypeOf(name)
+	return exists
+}
+
+// TypeOf is Contains, and gives the type too.
+func (db *DB) TypeOf(name []byte) (id TypeID, exists bool) {
 	e := db.keys.Get(name)
-	return e.Exists() && !db.store.Expired(e.Deadline())
+	if !e.Exists() || db.store.Expired(e.Deadline()) {
+		return 0, false
+	}
+	return body(e.Value()).typeID(), true
 }
 
 // Notify sends a keyspace event.

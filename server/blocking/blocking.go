@@ -234,18 +234,15 @@ func (r *Room) Serve(retry func(*Waiter)) {
 }
 
 func (l *line) serve(retry func(*Waiter)) {
-	var k store.Key
-	for p, stale := l.first, true; p != nil; {
-		if stale {
-			k.Open(l.db, l.name, 0)
-		}
-		if !k.Exists() && l.evenIfGone == 0 {
-			return
-		}
+	if l.first == nil {
+		return
+	}
+	id, exists := l.db.TypeOf(l.name)
+	for p := l.first; p != nil && (exists || l.evenIfGone > 0); {
 		w := p.waiter
-		p = p.next
-		if stale = w.Command.EvenIfGone || k.Exists() && k.Type() == w.Command.Type; stale {
+		if p = p.next; w.Command.EvenIfGone || exists && id == w.Command.Type {
 			retry(w)
+			id, exists = l.db.TypeOf(l.name)
 		}
 	}
 }

@@ -74,7 +74,6 @@ func (e *Executor) settleSlowly() {
 	} else if e.busy == nil {
 		e.Store.Effects.Commit()
 		e.Waiting.Serve(e.retry)
-		e.Store.Effects.CommitEach() // A key that was waited for may have expired.
 	}
 }
 
