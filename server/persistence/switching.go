@@ -133,6 +133,9 @@ func (k *Keeper) beforeShutdown(options config.ShutdownOptions) error {
 		return nil
 	}
 	k.e.Log.Noticef("Writing the AOF before exiting.")
+	if k.rewrite != nil && k.rewrite.job.Wait() == nil {
+		return nil
+	}
 	err := k.claim()
 	if err == nil {
 		err = k.rewriteNow()

@@ -59,6 +59,13 @@ func (e *entry) median(figure func(sample) float64) float64 {
 func cpuOf(s sample) float64 { return s.cpuNanoseconds }
 func p99Of(s sample) float64 { return s.p99.Seconds() * 1000 }
 
+func (t *target) cost(s sample) float64 {
+	if t.byRate {
+		return 1 / s.perSecond
+	}
+	return cpuOf(s)
+}
+
 // ratio divides the least of the rivals' figures by Kermes's. It is 0 unless both were measured.
 func (r *row) ratio(figure func(sample) float64) float64 {
 	own, best := 0.0, math.Inf(1)
@@ -100,7 +107,7 @@ func (b *bench) printTarget(t *target) {
 	printHeader("Work", "Ratio", "Target", "CPU ns a request", "Kernel's share, %", "Thousand requests a second", "p99, ms", "Resident MB")
 	logSum, compared := 0.0, 0
 	for _, r := range t.rows {
-		ratio, ratioText := r.ratio(cpuOf), ""
+		ratio, ratioText := r.ratio(t.cost), ""
 		if ratio > 0 {
 			ratioText = fmt.Sprintf("%.2fx", ratio)
 			logSum += math.Log(ratio)
@@ -123,7 +130,7 @@ func (b *bench) printTarget(t *target) {
 }
 
 func (b *bench) verdicts(t *target, r *row) (verdicts []string) {
-	if ratio := r.ratio(cpuOf); ratio > 0 && t.rowMin > 0 {
+	if ratio := r.ratio(t.cost); ratio > 0 && t.rowMin > 0 {
 		claim := fmt.Sprintf("%gx", t.rowMin)
 		if t.rowMin == notSlower {
 			claim = "not slower"

@@ -41,6 +41,7 @@ func snapshotRows() []snapshotRow {
 	return []snapshotRow{
 		{name: "snapshot: SAVE", unit: "ms", measure: (*bench).timeSave},
 		{name: "snapshot: start-up", unit: "ms", measure: (*bench).timeStartUp},
+		{name: "snapshot: start-up from an AOF of as many SETs", unit: "ms", measure: (*bench).timeReplay},
 		{name: "snapshot: peak memory under overwrites", unit: "x resting", limit: peakRatioMax, measure: (*bench).peakMemory},
 		{
 			name: "snapshot: peak memory under overwrites, slow disk", unit: "x resting", limit: peakRatioMax,

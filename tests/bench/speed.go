@@ -14,6 +14,7 @@ type target struct {
 	rowMin   float64 // The least ratio for each row; 0 only reports.
 	meanMin  float64 // The least geometric mean of the ratios; 0 for none.
 	checkP99 bool    // The p99 must be no worse than the better rival's.
+	byRate   bool    // The ratio is of requests a second, for work that waits for the disk.
 	rows     []*row
 }
 
@@ -25,6 +26,7 @@ type row struct {
 	name     string
 	data     *dataset
 	burden   *dataset // If set, Kermes holds this too, and its one rival is Kermes without it.
+	flags    []string // For the servers. Rows that share data have the same.
 	before   []fill   // Loaded before each run, untimed, for a load that uses up data.
 	load     load
 	requests int // In a run: enough for 0.3 to 0.5 s on the peers.
@@ -86,7 +88,7 @@ func (b *bench) measureGroup(rows []*row) {
 	}
 	servers := make([]*contestant, len(names))
 	for i, name := range names {
-		server, err := b.launchPinned(programs[i])
+		server, err := b.launchPinned(programs[i], rows[0].flags...)
 		if err == nil {
 			defer server.stop()
 			err = server.load(*data...)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/server"
 )
 
@@ -43,15 +44,20 @@ func OnEachTransport(t *testing.T, test func(t *testing.T, transport Transport))
 // StartKermes runs Kermes inside this process until the test ends. It takes the same arguments as Launch.
 func StartKermes(t testing.TB, transport Transport, args ...string) *Server {
 	t.Helper()
-	s, err := start(slices.Concat(args, transport.Args()), func(s *Server, args []string) error {
-		kermes, err := server.Start(server.Options{Args: args, Log: &s.log})
+	s, err := Embed(nil, slices.Concat(args, transport.Args())...)
+	return adopt(t, s, err)
+}
+
+// Embed is Launch for Kermes inside this process, on the given disk or, for nil, the real one.
+func Embed(files disk.FS, args ...string) (*Server, error) {
+	return start(args, func(s *Server, args []string) error {
+		kermes, err := server.Start(server.Options{Args: args, Log: &s.log, Disk: files})
 		s.stop = func() error {
 			kermes.Close()
 			return nil
 		}
 		return err
 	})
-	return adopt(t, s, err)
 }
 
 // BuildKermes compiles cmd/kermes-server with the given build tags and returns the program's path.

@@ -101,11 +101,19 @@ func (s *Server) awaitReady() error {
 // portAttemptsMax allows for another process taking a port between its choice and its use.
 const portAttemptsMax = 5
 
+// DefaultPersistence, among a server's arguments, leaves out the --save "" that it otherwise gets.
+const DefaultPersistence = "--default-persistence"
+
 // start gives run a server to fill in and its whole argument list.
 func start(args []string, run func(s *Server, args []string) error) (*Server, error) {
 	var file []string
 	if len(args) > 0 && !strings.HasPrefix(args[0], "--") {
 		file, args = args[:1], args[1:]
+	}
+	if at := slices.Index(args, DefaultPersistence); at >= 0 {
+		args = slices.Concat(args[:at], args[at+1:])
+	} else {
+		args = slices.Concat([]string{"--save", ""}, args)
 	}
 	for attempt := 1; ; attempt++ {
 		port, err := FreePort()
@@ -118,8 +126,7 @@ func start(args []string, run func(s *Server, args []string) error) (*Server, er
 		}
 		s := &Server{Port: port, Dir: dir}
 		err = run(s, slices.Concat(file, []string{
-			"--port", strconv.Itoa(port), "--bind", "127.0.0.1", "--dir", dir,
-			"--save", "", "--enable-debug-command", "yes",
+			"--port", strconv.Itoa(port), "--bind", "127.0.0.1", "--dir", dir, "--enable-debug-command", "yes",
 		}, args))
 		if err == nil {
 			return s, nil
