@@ -2,6 +2,7 @@ package executor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
@@ -19,6 +20,15 @@ func (e *Executor) noteReceipt(c *client.Client, before int) {
 	if !c.Is(client.ReplyOff | client.ReplySkip) {
 		sent := c.Conn.BytesOut()
 		e.receipts = append(e.receipts, receipt{c, sent + int64(before), sent + int64(c.Conn.Out.Len())})
+	}
+}
+
+func (e *Executor) gather(turnBegan time.Duration) {
+	for len(e.receipts) > 0 && e.clock.sync()-turnBegan < e.GatherFor && !e.Stopping() {
+		if e.Hub.Poll(0); len(e.ready) == 0 {
+			return
+		}
+		e.serveReady()
 	}
 }
 

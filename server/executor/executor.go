@@ -53,6 +53,9 @@ type Executor struct {
 	Hooks       Hooks
 	Info        info.Registry
 	Stats       Stats
+	// GatherFor is how long a turn that has changed data may go on taking commands
+	// that have arrived meanwhile, for when each turn ends with a sync.
+	GatherFor time.Duration
 
 	clients      clients
 	clientMemory clientMemory
@@ -183,7 +186,9 @@ func (e *Executor) Run() {
 		if e.pacing.releasing() {
 			e.releaseWriters()
 		}
-		e.serveReady()
+		if e.serveReady(); e.GatherFor > 0 {
+			e.gather(began)
+		}
 		if e.posted.Load() {
 			e.runPosts()
 		}

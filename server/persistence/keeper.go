@@ -27,6 +27,8 @@ import (
 
 const (
 	syncPeriod = time.Second
+	// gatherTimeMax bounds the delay, and the memory, of waiting for more writes to share a sync.
+	gatherTimeMax = 2 * time.Millisecond
 	// retainedBytesMax is the largest buffer kept from one turn to the next.
 	retainedBytesMax = 4 << 20
 )
@@ -147,13 +149,15 @@ func (k *Keeper) flush() {
 	if k.effects.Bytes = data[:0]; cap(data) > retainedBytesMax {
 		k.effects.Bytes = nil
 	}
-	if k.e.Config.AppendFsync == config.FsyncAlways && !k.sparingDisk() {
+	if k.e.GatherFor = 0; k.e.Config.AppendFsync == config.FsyncAlways && !k.sparingDisk() {
+		began := time.Now()
 		if k.current != nil {
 			_ = k.current.Sync()
 		}
 		if next != nil && k.rewrite.files.Committing() {
 			_ = next.Sync()
 		}
+		k.e.GatherFor = min(time.Since(began), gatherTimeMax)
 	}
 	k.checkFiles()
 }

@@ -110,7 +110,7 @@ func (k *Keeper) switchOff() {
 	}
 	k.closeLog()
 	k.release()
-	k.state, k.failure, k.rewrites.scheduled = off, nil, false
+	k.state, k.failure, k.rewrites.scheduled, k.e.GatherFor = off, nil, false, 0
 }
 
 // Rebase makes a new log at once, for data that was replaced without any effects.
