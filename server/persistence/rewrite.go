@@ -195,7 +195,7 @@ func (k *Keeper) noteFailure(err error, took time.Duration) {
 	pause := max(recoveryPauseMin, took)
 	// A disk that stays full should not fill the server's log as well.
 	const logEvery = 60
-	if k.state != broken || history.failuresInARow%logEvery == 1 {
+	if k.state == on || k.state == off || history.failuresInARow%logEvery == 1 {
 		k.e.Log.Warningf("AOF rewrite failed: %v", err)
 	}
 	if excess := history.failuresInARow - failuresBeforePause; k.state == on && excess >= 0 {

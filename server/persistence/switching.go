@@ -66,7 +66,7 @@ func (k *Keeper) setAside() error {
 func (k *Keeper) Apply(setting string) error {
 	switch {
 	case k.e.Loading():
-	case setting == "dir" && k.effects != nil && k.newDir().Path() != k.dir.Path():
+	case setting == "dir" && k.dir != nil && k.newDir().Path() != k.dir.Path():
 		k.e.Log.Warningf("The append-only log stays in %s. To move it, turn appendonly off and on again.", k.dir.Path())
 	case setting != "appendonly" || k.state != off:
 	case k.e.Config.AppendOnly:
