@@ -112,7 +112,9 @@ func storeWith(c *command.Call, k *store.Key, value []byte, o *options, deadline
 	case !k.Store().Lapsed(deadline):
 		storeValue(k, value, deadline)
 		k.Notify(event.Generic, "expire")
-		c.PropagateAs("SET").Arg(k.Name()).Arg(value).Word("PXAT").Int(deadline)
+		if plain := o.form == command.PXAT && o.condition == always && !o.get; !plain {
+			c.PropagateAs("SET").Arg(k.Name()).Arg(value).Word("PXAT").Int(deadline)
+		}
 	case k.Exists():
 		c.DeleteKey(k)
 	}
