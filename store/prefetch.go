@@ -56,6 +56,9 @@ func (p *Prefetcher) Full() bool { return p.count == PrefetchMax }
 // Reset forgets the keys.
 func (p *Prefetcher) Reset() { p.count, p.next, p.deep = 0, 0, 0 }
 
+// Release is Reset that also lets the collector have the keys' bytes.
+func (p *Prefetcher) Release() { *p = Prefetcher{retry: p.retry} }
+
 // Expect says which key, by the Len before it was added, will be opened next.
 func (p *Prefetcher) Expect(position int) { p.next = position }
 

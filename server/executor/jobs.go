@@ -69,6 +69,7 @@ func (e *Executor) runTimers() {
 	}
 	e.Expiry.Tick(e.TickPeriod(), e.Config.ActiveExpireEffort)
 	e.checkSomeClients()
+	e.releaseArguments()
 	e.measureTables()
 	e.Memory.Tick()
 	e.Compactor.Tick(e.TickPeriod())

@@ -164,3 +164,12 @@ func (e *Executor) evictClients() {
 		e.measure(c)
 	}
 }
+
+// releaseArguments drops what is left of past commands, which would keep the largest input buffer alive.
+func (e *Executor) releaseArguments() {
+	clear(e.window.args[:cap(e.window.args)])
+	for i := range e.frames.stack {
+		e.frames.stack[i].call.Args = nil
+	}
+	e.Store.Prefetcher.Release()
+}

@@ -16,7 +16,7 @@ const (
 	// Once the slabs exceed maxmemory by urgentShare, a smaller gain will do and
 	// there is no bound on the time; at strainedShare writers wait.
 	urgentShare     = 50
-	urgentGainShare = 100
+	urgentGainShare = 64
 	strainedShare   = 16
 	// restTicks follow a walk that won little, as when a snapshot holds the blocks.
 	restTicks = 10
@@ -59,8 +59,9 @@ func (c *Compactor) Tick(period time.Duration) {
 	c.consider()
 }
 
-func (c *Compactor) exceedsLimitBy(share int64) bool {
-	return c.exceeds(c.governor.limit, share)
+// urgent leaves it to eviction if the blocks themselves are over the limit.
+func (c *Compactor) urgent() bool {
+	return c.exceeds(max(c.governor.limit, c.store.Arena.Used()), urgentShare)
 }
 
 func (c *Compactor) exceeds(size, share int64) bool {
@@ -73,7 +74,7 @@ func (c *Compactor) consider() {
 		return
 	}
 	share := int64(usualShare)
-	if c.exceedsLimitBy(urgentShare) {
+	if c.urgent() {
 		share = urgentGainShare
 	}
 	c.hopedFor = a.Reclaimable()
@@ -93,7 +94,7 @@ func (c *Compactor) Pending() bool {
 		c.limit, c.tolerated = c.governor.limit, math.MaxInt64
 	}
 	c.tolerated = max(min(c.tolerated, c.store.Arena.Active()), c.limit)
-	urgent := c.exceedsLimitBy(urgentShare)
+	urgent := c.urgent()
 	if urgent && c.store.Arena.Active() > c.lookedAt {
 		c.consider()
 	}

@@ -91,7 +91,9 @@ func New(e *executor.Executor, saver *snapshots.Saver, files disk.FS, types []st
 	e.Hooks.BeforeShutdown = append(e.Hooks.BeforeShutdown, k.beforeShutdown)
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, func() { k.rewrites.count, k.delayedSyncs = 0, 0 })
 	e.Info.Add(info.Persistence, k.report)
-	e.Info.Add(info.Memory, func(w *info.Writer) { w.Count("mem_aof_buffer", cap(k.buffered())) })
+	bufferBytes := func() int { return cap(k.buffered()) }
+	e.Hooks.UncountedBytes = append(e.Hooks.UncountedBytes, bufferBytes)
+	e.Info.Add(info.Memory, func(w *info.Writer) { w.Count("mem_aof_buffer", bufferBytes()) })
 	return k
 }
 

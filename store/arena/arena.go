@@ -17,6 +17,7 @@
 package arena
 
 import (
+	"sync"
 	"unsafe"
 
 	"github.com/kermes-db/kermes/store/invariants"
@@ -49,6 +50,7 @@ type Arena struct {
 	relocated   int64
 	held        int64
 	noHugePages bool
+	prefaulting sync.WaitGroup
 }
 
 // New returns an empty arena, which maps nothing until it is used.
@@ -72,6 +74,7 @@ func (a *Arena) DisableHugePages() {
 
 // Close unmaps everything. Every Ref and slice of the arena becomes invalid.
 func (a *Arena) Close() {
+	a.prefaulting.Wait()
 	for index, r := range a.regions {
 		if r != nil {
 			a.unmapRegion(index)

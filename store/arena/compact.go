@@ -77,7 +77,7 @@ func (c *Compaction) chooseSparsest() {
 func (c *Compaction) consider(slab *page, class *class) {
 	if slab.live < class.capacity {
 		quota := &c.quota[slab.class][class.grade(slab)]
-		if *quota <= 0 && !c.all {
+		if *quota <= 0 && slab.live > 0 && !c.all {
 			return
 		}
 		*quota--

@@ -67,10 +67,14 @@ func (a *Arena) allocPages(count int) *page {
 func (a *Arena) claim(index, first, count int) *page {
 	r := a.regions[index]
 	if count <= sharedRunPagesMax {
+		hugePage := (first + count - 1) / pagesPerHugePage
+		unused := r.free.hugePage(hugePage) == wholeHugePage
 		r.free.clear(first, count)
 		r.justFreed.clear(first, count)
 		r.idle.clear(first, count)
-		r.changed = true
+		if r.changed = true; unused {
+			a.prefaultAfter(index, hugePage)
+		}
 	}
 	r.pages[first] = page{number: uint32(index*pagesPerRegion + first), pages: uint32(count)}
 	return &r.pages[first]

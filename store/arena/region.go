@@ -16,6 +16,7 @@ const (
 	smallArenaSize = 16 << 20
 
 	pagesPerHugePage = 32
+	hugePageSize     = pagesPerHugePage * pageSize
 
 	// scatteredPagesMax is how many free pages of a region may share huge pages
 	// with used ones. The kernel would fill such holes in again, so beyond that
@@ -26,10 +27,11 @@ const (
 // region is one mapping. That of a very large run spans several region
 // indexes, of which only the first has a region.
 type region struct {
-	memory      []byte
-	longestFree int  // no stretch of free pages is longer
-	dense       bool // it asks for huge pages
-	changed     bool // since the last Age
+	mapping     []byte
+	memory      []byte // the part of it that starts on a huge page
+	longestFree int    // no stretch of free pages is longer
+	dense       bool   // it asks for huge pages
+	changed     bool   // since the last Age
 	free        pageSet
 	justFreed   pageSet // free and still resident, since the last Age
 	idle        pageSet // free and still resident, since before it
@@ -51,19 +53,20 @@ func (a *Arena) addSharedRegion() int {
 func (a *Arena) mapRegion(size, lowest int) int {
 	span := regionSpan(size)
 	index := a.findFreeIndexes(lowest, span)
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	mapping, err := unix.Mmap(-1, 0, size+hugePageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		panic(fmt.Sprintf("out of memory: mapping %d bytes: %v", size, err))
 	}
+	memory := mapping[-uintptr(unsafe.Pointer(&mapping[0]))%hugePageSize:][:size]
 	for i := range span {
 		a.bases[index+i] = unsafe.Pointer(&memory[i*regionSize])
 	}
 	for len(a.regions) <= index {
 		a.regions = append(a.regions, nil)
 	}
-	a.regions[index] = &region{memory: memory}
+	a.regions[index] = &region{mapping: mapping, memory: memory}
 	// Said outright, for systems that use huge pages unless told otherwise.
-	adviseHugePages(memory, false)
+	adviseHugePages(mapping, false)
 	a.setDense(index, true)
 	return index
 }
@@ -94,10 +97,10 @@ func (a *Arena) findFreeIndexes(first, span int) int {
 }
 
 func (a *Arena) unmapRegion(index int) {
-	memory := a.regions[index].memory
-	clear(a.bases[index : index+regionSpan(len(memory))])
+	r := a.regions[index]
+	clear(a.bases[index : index+regionSpan(len(r.memory))])
 	a.regions[index] = nil
-	if err := unix.Munmap(memory); err != nil {
+	if err := unix.Munmap(r.mapping); err != nil {
 		panic(fmt.Sprintf("arena: unmapping its own region: %v", err))
 	}
 }

@@ -23,8 +23,8 @@ const (
 	warmUpBatches    = 5000
 	countedBatches   = 5000
 	batchesPerSizing = 100
-	// residentSlack is how much larger than a peer Kermes may end up, and still count as equal.
-	residentSlack = 1.02
+	// Kermes grows in huge pages, so it aims one lower and never ends up the larger.
+	hugePageBytes = 2 << 20
 )
 
 // workload is a series of keys, of which the nth is key(n, rank) for a rank drawn from Zipf's law.
@@ -51,8 +51,8 @@ func workloads() (all []workload) {
 // cache is a server under a workload.
 type cache struct {
 	*contestant
-	limit, evicted, resident float64
-	hits                     int
+	goal, limit, evicted, resident float64
+	hits                           int
 }
 
 func (b *bench) measureHits(rows []workload) {
@@ -72,7 +72,7 @@ func (b *bench) measureHits(rows []workload) {
 		for i, c := range caches {
 			cells = append(cells, fmt.Sprintf("**%.2f%%** in %.1f MB", 100*float64(c.hits)/(countedBatches*cacheBatch), c.resident/(1<<20)))
 			if own >= 0 && i != own {
-				best = best && caches[own].hits > c.hits && caches[own].resident <= c.resident*residentSlack
+				best = best && caches[own].hits > c.hits && caches[own].resident <= c.resident
 			}
 		}
 		if own >= 0 && len(caches) > 1 {
@@ -89,7 +89,10 @@ func (b *bench) runWorkload(w workload) (caches []*cache, err error) {
 			return nil, err
 		}
 		defer server.stop()
-		c := &cache{contestant: server, limit: cacheBytes / 2}
+		c := &cache{contestant: server, goal: cacheBytes, limit: cacheBytes / 2}
+		if name == kermes {
+			c.goal -= hugePageBytes
+		}
 		if err := c.load(limit(strconv.Itoa(int(c.limit)), w.policy)); err != nil {
 			return nil, err
 		}
@@ -146,11 +149,11 @@ func (c *cache) resize() error {
 	if err == nil {
 		c.resident, err = c.residentBytes()
 	}
-	if err != nil || evicted == c.evicted || c.resident >= cacheBytes {
+	if err != nil || evicted == c.evicted || c.resident >= c.goal {
 		return err
 	}
 	const damping = 0.7 // A byte of the limit costs more than one of resident size.
-	c.limit += (cacheBytes - c.resident) * damping
+	c.limit += (c.goal - c.resident) * damping
 	if _, err = c.admin.Call("CONFIG", "SET", "maxmemory", strconv.Itoa(int(c.limit))); err == nil {
 		c.evicted, err = c.infoNumber("stats", "evicted_keys")
 	}

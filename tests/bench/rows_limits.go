@@ -21,8 +21,8 @@ func limit(size, policy string) fill {
 	return once("CONFIG", "SET", "maxmemory", size, "maxmemory-policy", policy)
 }
 
-// populate makes the keys key:0 and so on, with short values.
-func populate(count int) fill { return once("DEBUG", "POPULATE", strconv.Itoa(count)) }
+// populate makes the keys key:0 and so on, with values of 32 bytes.
+func populate(count int) fill { return once("DEBUG", "POPULATE", strconv.Itoa(count), "key", "32") }
 
 func loading(fills ...fill) func(*contestant) error {
 	return func(server *contestant) error { return server.load(fills...) }
@@ -37,7 +37,7 @@ func limitTargets() []*target {
 	for _, policy := range []string{"allkeys-lru", "allkeys-lfu"} {
 		data := fullCache(policy)
 		t.rows = append(t.rows, &row{
-			name: "SET at the limit, " + policy, data: &data, requests: 320_000,
+			name: "SET at the limit, " + policy, data: &data, requests: 640_000,
 			load: piped(64, freshKeys, setCommand).run, allocatesNothing: true, redisMayRefuse: true,
 		})
 	}

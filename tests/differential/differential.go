@@ -36,6 +36,7 @@ const (
 type Options struct {
 	Reference     *harness.Server
 	Mirror        *harness.Server                 // If set, another Redis, which is given the subject's effects and dumps.
+	SnapshotJudge *harness.Server                 // If set, yet another, and the subject compacts after every step and saves meanwhile.
 	LaunchSubject func() (*harness.Server, error) // Called again after a crash.
 	Seed          uint64                          // Of the first round; each later one adds 1.
 	Commands      int
@@ -118,7 +119,9 @@ func (t *tester) play(s *session, moves []move) (played int, found *mismatch, er
 		err = s.play(moves[played])
 		played++
 		if err == nil && (played%movesPerCheckpoint == 0 || played == len(moves)) {
-			err = s.checkpoint()
+			if err = s.checkpoint(); err == nil && s.compactor != nil {
+				err = s.compactor.checkpoint(played == len(moves))
+			}
 		}
 	}
 	if err == nil && s.mirror != nil {

@@ -17,7 +17,8 @@ type session struct {
 	*tester
 	admin      *link
 	links      [connectionsMax]*link
-	mirror     *mirror // Nil without Options.Mirror.
+	mirror     *mirror    // Nil without Options.Mirror.
+	compactor  *compactor // Nil without Options.SnapshotJudge.
 	blocked    int
 	tracked    bool           // whether a connection has asked for tracking
 	settings   map[string]int // The thresholds in force.
@@ -44,6 +45,9 @@ func (s *session) open() (err error) {
 		if time.Now().After(deadline) {
 			return &mismatch{topic: "closed connections linger", detail: "connected_clients is " + got, broken: true}
 		}
+	}
+	if s.SnapshotJudge != nil {
+		s.compactor = &compactor{subject: s.servers[subject], judge: s.SnapshotJudge, admin: s.admin.clients[subject]}
 	}
 	s.settings = map[string]int{}
 	var resets [][]string
@@ -105,6 +109,11 @@ func (s *session) play(m move) error {
 		}
 		if err := s.collectUnblocked(); err != nil {
 			return err
+		}
+		if s.compactor != nil {
+			if err := s.compactor.compact(); err != nil {
+				return err
+			}
 		}
 		s.clockSlack()
 		if st.expires {

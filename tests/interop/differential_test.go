@@ -37,9 +37,12 @@ func startReference(t *testing.T) *harness.Server {
 }
 
 func requireAgreement(t *testing.T, firstSeed uint64, count int, launch func() (*harness.Server, error)) {
-	result := runDifferential(t, differential.Options{
-		Mirror: startReference(t), LaunchSubject: launch, Seed: firstSeed, Commands: count, Only: commaSeparated(*only), Skip: commaSeparated(*without),
-	})
+	requireAgreementWith(t, differential.Options{LaunchSubject: launch, Seed: firstSeed, Commands: count})
+}
+
+func requireAgreementWith(t *testing.T, options differential.Options) {
+	options.Mirror, options.Only, options.Skip = startReference(t), commaSeparated(*only), commaSeparated(*without)
+	result := runDifferential(t, options)
 	for _, failure := range result.Failures {
 		t.Error(failure)
 	}
@@ -59,6 +62,15 @@ func TestGoroutineTransportAgreesWithRedis(t *testing.T) {
 	const seedsApart = 1_000_000
 	requireAgreement(t, *seed+seedsApart, *commands/4, func() (*harness.Server, error) {
 		return harness.Launch(program, harness.Goroutines.Args()...)
+	})
+}
+
+func TestCompactionChangesNothing(t *testing.T) {
+	program := harness.BuildKermes(t, "invariants")
+	const seedsApart = 2_000_000
+	requireAgreementWith(t, differential.Options{
+		LaunchSubject: func() (*harness.Server, error) { return harness.Launch(program) },
+		SnapshotJudge: startReference(t), Seed: *seed + seedsApart, Commands: *commands / 8,
 	})
 }
 
