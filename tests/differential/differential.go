@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -137,8 +138,13 @@ func (t *tester) play(s *session, moves []move) (played int, found *mismatch, er
 	if err := dead.Close(); err != nil {
 		return played, nil, err
 	}
-	_, log, _ := strings.Cut(dead.Log(), "Ready to accept connections")
-	found.detail += fmt.Sprintf("\nThe server's log:%.3000s", log)
+	log := dead.Log()
+	const logBytes = 3000
+	start := max(len(log)-logBytes, 0)
+	if crash := regexp.MustCompile(`(?m)^(panic|fatal error|unexpected fault)`).FindStringIndex(log); crash != nil {
+		start = crash[0]
+	}
+	found.detail += fmt.Sprintf("\nThe server's log:\n%.*s", logBytes, log[start:])
 	fresh, err := t.LaunchSubject()
 	if err == nil {
 		t.servers[subject] = fresh
