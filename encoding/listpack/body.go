@@ -128,11 +128,15 @@ func Find(body []byte, needle Element, stride int) int {
 	}
 	probeByte, probeAt := want[probe], skip+probe
 	for offset := 0; offset < len(body); {
-		if body[offset] == tag && body[offset+probeAt] == probeByte &&
-			string(body[offset+skip:][:len(want)]) == string(want) {
-			return offset
+		steps := stride
+		if body[offset] == tag {
+			if body[offset+probeAt] == probeByte && string(body[offset+skip:][:len(want)]) == string(want) {
+				return offset
+			}
+			// This step's size is known, so a predicted branch need not wait for the tag.
+			offset, steps = offset+skip+len(want)+1, stride-1
 		}
-		for range stride {
+		for range steps {
 			// Each step waits for the one before, so the commonest avoid a call and a table.
 			if tag := int(body[offset]); tag < tagString6 {
 				offset += 2

@@ -158,7 +158,7 @@ func follow(t table.Table, probes []table.Probe) {
 
 // Scan passes about count entries from cursor on to visit, and returns the next cursor.
 func Scan(t table.Table, cursor table.Cursor, count int, visit func(table.Entry)) table.Cursor {
-	const step = 96
+	const step = 128
 	var room [step + step/2]table.Entry
 	for {
 		var found []table.Entry

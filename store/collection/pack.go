@@ -1,9 +1,7 @@
 package collection
 
 import (
-	"bytes"
 	"encoding/binary"
-	"hash/maphash"
 	"math/bits"
 
 	"github.com/kermes-db/kermes/encoding/listpack"
@@ -98,25 +96,10 @@ func CheckPack(r *rdbcodec.Reader, body []byte, elements, stride int) Pack {
 	return Pack{}
 }
 
-// distinct relies on equal elements having equal entries, none of which is the start of another.
 func (p Pack) distinct(stride int) bool {
 	var room [256]uint32
-	slots := room[:] // the offset of an entry plus one
-	if size := 2 << bits.Len(uint(p.Count)); size > len(slots) {
-		slots = make([]uint32, size)
+	if size := IndexSlots(p.Count); size <= len(room) {
+		return NewIndex(room[:size]).Fill(p.Body, stride)
 	}
-	seed, mask := maphash.MakeSeed(), uint64(len(slots)-1)
-	for offset := 0; offset < len(p.Body); {
-		next := listpack.Next(p.Body, offset)
-		entry := p.Body[offset:next]
-		slot := maphash.Bytes(seed, entry) & mask
-		for ; slots[slot] != 0; slot = (slot + 1) & mask {
-			if bytes.HasPrefix(p.Body[slots[slot]-1:], entry) {
-				return false
-			}
-		}
-		slots[slot] = uint32(offset + 1)
-		offset = listpack.Skip(p.Body, next, stride-1)
-	}
-	return true
+	return NewIndex(make([]uint32, IndexSlots(p.Count))).Fill(p.Body, stride)
 }

@@ -9,39 +9,89 @@ import (
 	"github.com/kermes-db/kermes/store/collection"
 )
 
-// The operations here pass members along in batches, so that their lookups in a
-// large set overlap. A result is built by the steps that Redis takes, because
-// its encoding, and with that its order, depends on them.
+// Each operation here goes through one set and filters its members by others.
+// Members travel in batches, so that their lookups in a large set overlap and
+// those in an intset become a merge. A stored result gets its members in the
+// order that Redis adds them, because its encoding depends on that.
 
-// Algebra combines sets. It is only room to work in, and does one thing at a time.
+// Algebra combines sets. It is only room to work in, and does one thing at a
+// time. Its methods spoil the slice of sets that they are given.
 type Algebra struct {
-	batch [collection.BatchMax]Member
-	built store.Key
+	batch    [collection.BatchMax]Member
+	integers [integersMax]int64
+	indexes  [filtersMax]collection.Index
+	slots    [filtersMax][indexSlotsMax]uint32
+	built    store.Key
 }
 
-// batches passes the members of a set to visit until that returns false.
-func (a *Algebra) batches(v *View, visit func([]Member) bool) {
-	count := 0
-	for m := range v.All {
-		a.batch[count] = m
-		if count++; count == len(a.batch) {
-			if count = 0; !visit(a.batch[:]) {
-				return
-			}
+const (
+	// filtersMax is the most sets in a union for which looking each member up in
+	// the sets before its own beats collecting them all.
+	filtersMax = 4
+	// indexSlotsMax is room for listpacks of four times the default limit.
+	indexSlotsMax = 2048
+	// integersMax is room for eight intsets at the default limit.
+	integersMax = 4096
+)
+
+// Visitor takes some members of a result, and reports whether it wants more.
+type Visitor = func([]Member) bool
+
+func bySize(a, b View) int       { return cmp.Compare(a.count, b.count) }
+func largestFirst(a, b View) int { return cmp.Compare(b.count, a.count) }
+func isEmpty(v View) bool        { return v.count == 0 }
+func hasText(v View) bool        { return v.width == 0 }
+
+// is reports whether two views are of the same key.
+func (v *View) is(other View) bool {
+	return v.boxed && v.table == other.table || len(v.body) > 0 && len(other.body) > 0 && &v.body[0] == &other.body[0]
+}
+
+// index prepares the first few sets for that many lookups.
+func (a *Algebra) index(sets []View, lookups int) {
+	// Below these, hashing costs more than it saves.
+	const membersMin, lookupsMin = 16, 8
+	for i := range sets[:min(len(sets), filtersMax)] {
+		v := &sets[i]
+		size := collection.IndexSlots(v.count)
+		if !v.boxed && v.width == 0 && v.index == nil && v.count >= membersMin && lookups >= lookupsMin && size <= indexSlotsMax {
+			clear(a.slots[i][:size])
+			a.indexes[i], v.index = collection.NewIndex(a.slots[i][:size]), &a.indexes[i]
+			v.index.Fill(v.body, 1)
 		}
 	}
-	if count > 0 {
-		visit(a.batch[:count])
-	}
 }
 
-// filter keeps, in place, the members that are in all the sets, or else those in none.
-func filter(members []Member, sets []View, inAll bool) []Member {
-	for i := 0; i < len(sets) && len(members) > 0; i++ {
-		v, kept := &sets[i], members[:0]
+// sift visits the members of a set that are in all the others, or else those in none.
+func (a *Algebra) sift(v *View, others []View, inAll bool, visit Visitor) (more bool) {
+	a.index(others, v.count)
+	// Batches start small, since the visitor may want only a few.
+	count, size := 0, 2
+	for m := range v.All {
+		a.batch[count] = m
+		if count++; count == size {
+			if !visit(filter(a.batch[:count], v, others, inAll)) {
+				return false
+			}
+			count, size = 0, min(4*size, len(a.batch))
+		}
+	}
+	return count == 0 || visit(filter(a.batch[:count], v, others, inAll))
+}
+
+func filter(members []Member, source *View, others []View, inAll bool) []Member {
+	// From here on an intset has too many members between two of the source's to merge.
+	const mergeRatioMax = 8
+	for i := 0; i < len(others) && len(members) > 0; i++ {
+		v := &others[i]
+		if source.width != 0 && v.width != 0 && v.count <= mergeRatioMax*source.count {
+			members = v.merge(members, inAll)
+			continue
+		}
 		if v.boxed {
 			collection.Warm(v.table, members, 1)
 		}
+		kept := members[:0]
 		for _, m := range members {
 			if v.Has(m) == inAll {
 				kept = append(kept, m)
@@ -52,45 +102,78 @@ func filter(members []Member, sets []View, inAll bool) []Member {
 	return members
 }
 
-func bySize(a, b View) int       { return cmp.Compare(a.count, b.count) }
-func largestFirst(a, b View) int { return cmp.Compare(b.count, a.count) }
-
-// is reports whether two views are of the same key.
-func (v *View) is(other View) bool {
-	return v.boxed && v.table == other.table || len(v.body) > 0 && len(other.body) > 0 && &v.body[0] == &other.body[0]
+// merge keeps those of some ascending integers that an intset has, or else those that it lacks.
+func (v *View) merge(members []Member, has bool) []Member {
+	_, first := members[0].Form()
+	at, _ := intset.Search(v.body, v.width, first)
+	kept := members[:0]
+	for _, m := range members {
+		_, integer := m.Form()
+		found := false
+		for ; at < v.count; at++ {
+			if other := intset.At(v.body, v.width, at); other >= integer {
+				found = other == integer
+				break
+			}
+		}
+		if found == has {
+			kept = append(kept, m)
+		}
+	}
+	return kept
 }
 
-func isEmpty(v View) bool { return v.count == 0 }
+// build adds what sift would visit to a key that exists and has none of it.
+func (a *Algebra) build(k *store.Key, v *View, others []View, inAll bool) {
+	a.sift(v, others, inAll, func(members []Member) bool {
+		addDistinct(k, members)
+		return true
+	})
+}
 
-// Intersect passes the members that all sets have to visit, some at a time, until
-// it returns false. Like the other operations it spoils the slice.
-func (a *Algebra) Intersect(sets []View, visit func([]Member) bool) {
+// buildIntset is build from an intset, for a missing key.
+func (a *Algebra) buildIntset(k *store.Key, v *View, others []View, inAll bool) {
+	integers := a.integers[:0]
+	a.sift(v, others, inAll, func(members []Member) bool {
+		for _, m := range members {
+			_, integer := m.Form()
+			integers = append(integers, integer)
+		}
+		return true
+	})
+	putIntset(k, integers)
+}
+
+// planIntersection returns the smallest set and the others that matter.
+func planIntersection(sets []View) (smallest *View, others []View) {
 	slices.SortStableFunc(sets, bySize)
-	others := slices.DeleteFunc(sets[1:], sets[0].is)
-	a.batches(&sets[0], func(members []Member) bool { return visit(filter(members, others, true)) })
+	return &sets[0], slices.DeleteFunc(sets[1:], sets[0].is)
+}
+
+// Intersect visits the members that all sets have.
+func (a *Algebra) Intersect(sets []View, visit Visitor) {
+	smallest, others := planIntersection(sets)
+	a.sift(smallest, others, true, visit)
 }
 
 // BuildIntersection makes the intersection the value of a missing key. Like
 // the other results it may be empty.
 func (a *Algebra) BuildIntersection(k *store.Key, sets []View) {
-	if slices.MinFunc(sets, bySize).width != 0 {
-		newIntset(k)
-	} else {
-		collection.Pack{}.Put(k, store.TypeSet, listed)
+	smallest, others := planIntersection(sets)
+	if smallest.width != 0 {
+		a.buildIntset(k, smallest, others, true)
+		return
 	}
-	a.Intersect(sets, func(members []Member) bool {
-		addBatch(k, members)
-		return true
-	})
-	if v := Read(k); v.width == 0 && fitsIntset(k.Store(), v.count) {
-		toIntset(k, &v)
+	collection.Pack{}.Put(k, store.TypeSet, listed)
+	a.build(k, smallest, others, true)
+	if v := Read(k); fitsIntset(k.Store(), v.count) {
+		a.toIntset(k, &v)
 	}
 }
 
 // toIntset converts a set if all its members are integers.
-func toIntset(k *store.Key, v *View) {
-	var room [integersRoom]int64
-	integers := room[:0]
+func (a *Algebra) toIntset(k *store.Key, v *View) {
+	integers := a.integers[:0]
 	for m := range v.All {
 		integer, ok := m.Int()
 		if !ok {
@@ -102,51 +185,33 @@ func toIntset(k *store.Key, v *View) {
 	putIntset(k, integers)
 }
 
-// integersRoom is how many integers are sorted on the stack.
-const integersRoom = 256
-
-func putIntset(k *store.Key, sorted []int64) {
-	width := intset.Width16
-	if len(sorted) > 0 {
-		width = max(intset.WidthOf(sorted[0]), intset.WidthOf(sorted[len(sorted)-1]))
-	}
-	body := k.PutInline(store.TypeSet, variantOf(width), len(sorted)*int(width))
-	for i, integer := range sorted {
-		intset.Put(body, width, i, integer)
-	}
-}
-
-func hasText(v View) bool { return v.width == 0 }
-
-// Union is Intersect for the members that any set has. It may use the store's scratch key.
-func (a *Algebra) Union(s *store.Store, sets []View, visit func([]Member) bool) {
-	// Up to here, looking a member up in the sets before its own beats collecting them all.
-	const setsMax = 4
+// Union visits the members that any set has. It may use the store's scratch key.
+func (a *Algebra) Union(s *store.Store, sets []View, visit Visitor) {
 	sets = slices.DeleteFunc(sets, isEmpty)
 	switch {
 	case !slices.ContainsFunc(sets, hasText):
+		// Redis replies with these in order.
 		a.visitBuilt(s, visit, func(k *store.Key) { a.BuildUnion(k, sets) })
-	case len(sets) > setsMax:
+	case len(sets) > filtersMax:
 		a.visitBuilt(s, visit, func(k *store.Key) {
 			toTable(k, slices.MaxFunc(sets, bySize).count)
 			a.addSets(k, sets)
 		})
 	default:
 		slices.SortFunc(sets, largestFirst)
-		for i, more := 0, true; i < len(sets) && more; i++ {
-			a.batches(&sets[i], func(members []Member) bool {
-				more = visit(filter(members, sets[:i], false))
-				return more
-			})
+		for i := range sets {
+			if !a.sift(&sets[i], sets[:i], false, visit) {
+				return
+			}
 		}
 	}
 }
 
-func (a *Algebra) visitBuilt(s *store.Store, visit func([]Member) bool, build func(*store.Key)) {
+func (a *Algebra) visitBuilt(s *store.Store, visit Visitor, build func(*store.Key)) {
 	a.built = s.Scratch()
 	build(&a.built)
 	v := Read(&a.built)
-	a.batches(&v, visit)
+	a.sift(&v, nil, true, visit)
 	a.built.Delete()
 }
 
@@ -157,38 +222,49 @@ func (a *Algebra) BuildUnion(k *store.Key, sets []View) {
 	for i := range sets {
 		total, largest = total+sets[i].count, max(largest, sets[i].count)
 	}
-	const sortedMax = 1 << 12
 	switch {
 	case !fitsIntset(s, largest) && largest > s.Settings.SetMaxListpackEntries:
-		toTable(k, largest)
-	case total <= sortedMax && !slices.ContainsFunc(sets, hasText):
-		mergeIntsets(k, sets, total)
+		// A table this size is neither sparse if the sets are equal, nor full at twice the largest.
+		toTable(k, min(total, largest+largest*3/5))
+	case total <= integersMax && !slices.ContainsFunc(sets, hasText):
+		putIntset(k, a.mergeIntsets(sets))
 		return
 	default:
-		newIntset(k)
+		putIntset(k, nil)
 	}
-	a.addSets(k, sets)
+	if len(sets) > filtersMax {
+		a.addSets(k, sets)
+		return
+	}
+	for i := range sets {
+		a.build(k, &sets[i], sets[:i], false)
+	}
 }
 
-func mergeIntsets(k *store.Key, sets []View, total int) {
-	var room [integersRoom]int64
-	integers := slices.Grow(room[:0], total)
+// mergeIntsets returns the union in order.
+func (a *Algebra) mergeIntsets(sets []View) []int64 {
+	merged := a.integers[:0]
 	for i := range sets {
-		v := &sets[i]
-		for index := range v.count {
-			integers = append(integers, intset.At(v.body, v.width, index))
+		v, old := &sets[i], len(merged)
+		merged = merged[:old+v.count]
+		// From the back, so that nothing is overwritten before it has moved.
+		for left := v.count; left > 0; left-- {
+			integer := intset.At(v.body, v.width, left-1)
+			for ; old > 0 && len(sets) <= filtersMax && merged[old-1] > integer; old-- {
+				merged[old-1+left] = merged[old-1]
+			}
+			merged[old+left-1] = integer
 		}
 	}
-	slices.Sort(integers)
-	integers = slices.Compact(integers)
-	if putIntset(k, integers); len(integers) > 0 && !fitsIntset(k.Store(), len(integers)) {
-		toTable(k, 0)
+	if len(sets) > filtersMax {
+		slices.Sort(merged)
 	}
+	return slices.Compact(merged)
 }
 
 func (a *Algebra) addSets(k *store.Key, sets []View) {
 	for i := range sets {
-		a.batches(&sets[i], func(members []Member) bool {
+		a.sift(&sets[i], nil, true, func(members []Member) bool {
 			addBatch(k, members)
 			return true
 		})
@@ -196,9 +272,9 @@ func (a *Algebra) addSets(k *store.Key, sets []View) {
 }
 
 // Difference is Union for the members that only the first set has.
-func (a *Algebra) Difference(s *store.Store, sets []View, visit func([]Member) bool) {
-	if sets, lookUp := planDifference(sets); lookUp {
-		a.batches(&sets[0], func(members []Member) bool { return visit(filter(members, sets[1:], false)) })
+func (a *Algebra) Difference(s *store.Store, sets []View, visit Visitor) {
+	if sets, sift := planDifference(sets); sift {
+		a.sift(&sets[0], sets[1:], false, visit)
 	} else {
 		a.visitBuilt(s, visit, func(k *store.Key) { a.subtract(k, sets) })
 	}
@@ -206,21 +282,20 @@ func (a *Algebra) Difference(s *store.Store, sets []View, visit func([]Member) b
 
 // BuildDifference is BuildIntersection for the difference.
 func (a *Algebra) BuildDifference(k *store.Key, sets []View) {
-	sets, lookUp := planDifference(sets)
-	if !lookUp {
+	switch sets, sift := planDifference(sets); {
+	case !sift:
 		a.subtract(k, sets)
-		return
+	case sets[0].width != 0:
+		a.buildIntset(k, &sets[0], sets[1:], false)
+	default:
+		putIntset(k, nil)
+		a.build(k, &sets[0], sets[1:], false)
 	}
-	newIntset(k)
-	a.batches(&sets[0], func(members []Member) bool {
-		addBatch(k, filter(members, sets[1:], false))
-		return true
-	})
 }
 
-// planDifference returns the sets that matter, and whether looking each member
-// of the first up in the others is less work than to subtract.
-func planDifference(sets []View) (planned []View, lookUp bool) {
+// planDifference returns the sets that matter, and whether to sift the first is
+// less work than to subtract, as Redis estimates it.
+func planDifference(sets []View) (planned []View, sift bool) {
 	if slices.ContainsFunc(sets[1:], sets[0].is) {
 		sets[0] = View{}
 	}
@@ -237,7 +312,7 @@ func planDifference(sets []View) (planned []View, lookUp bool) {
 func (a *Algebra) subtract(k *store.Key, sets []View) {
 	a.BuildUnion(k, sets[:1])
 	for i := 1; i < len(sets); i++ {
-		a.batches(&sets[i], func(members []Member) bool {
+		a.sift(&sets[i], nil, true, func(members []Member) bool {
 			if k.Boxed() {
 				collection.Warm(collection.TableOf(k), members, 1)
 			}

@@ -1,8 +1,11 @@
 package set
 
 import (
+	"slices"
+
 	"github.com/kermes-db/kermes/encoding/intset"
 	"github.com/kermes-db/kermes/encoding/listpack"
+	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/sample"
@@ -14,7 +17,13 @@ import (
 func AddAll(k *store.Key, members [][]byte) (added int) {
 	s := k.Store()
 	before := s.Changes()
-	makeRoom(k, collection.FromBytes(members[0]), len(members))
+	if len(members) > 1 && !k.Exists() {
+		members = createAll(k, members)
+		v := Read(k)
+		added = v.count
+	} else if k.Exists() && !k.Boxed() && !fitsCount(k, len(members)) {
+		toTable(k, collection.Expected(len(members)))
+	}
 	for i, member := range members {
 		collection.LookAhead(k, members, i, 1)
 		if Add(k, collection.FromBytes(member)) {
@@ -25,17 +34,103 @@ func AddAll(k *store.Key, members [][]byte) (added int) {
 	return added
 }
 
-// makeRoom prepares for count members, of which the first is given.
-func makeRoom(k *store.Key, first Member, count int) {
-	s := k.Store()
-	if !k.Exists() {
-		if _, isInt := first.Int(); count == 1 || isInt && fitsIntset(s, count) {
-			return
-		}
-		collection.Pack{}.Put(k, store.TypeSet, listed)
+// fitsCount reports whether the encoding of a small set holds that many members.
+func fitsCount(k *store.Key, count int) bool {
+	if k.Variant() == listed {
+		return count <= k.Store().Settings.SetMaxListpackEntries
 	}
-	if !k.Boxed() && (k.Variant() == listed && count > s.Settings.SetMaxListpackEntries || k.Variant() != listed && !fitsIntset(s, count)) {
-		toTable(k, collection.Expected(count))
+	return fitsIntset(k.Store(), count)
+}
+
+// createAll makes a set in one step, of as many members as share the first
+// one's encoding, and returns the rest.
+func createAll(k *store.Key, members [][]byte) (rest [][]byte) {
+	s := k.Store()
+	if _, isInt := number.ParseInt(members[0]); isInt && fitsIntset(s, len(members)) {
+		var room [collection.BatchMax]int64
+		integers := room[:0]
+		for _, member := range members {
+			integer, ok := number.ParseInt(member)
+			if !ok {
+				break
+			}
+			integers = append(integers, integer)
+		}
+		rest = members[len(integers):]
+		slices.Sort(integers)
+		putIntset(k, slices.Compact(integers))
+		return rest
+	}
+	if len(members) > s.Settings.SetMaxListpackEntries {
+		toTable(k, collection.Expected(len(members)))
+		return members
+	}
+	pack := collection.Pack{Body: s.Buffer[:0]}
+	for ; len(members) > 0 && fitsPack(s, pack, collection.FromBytes(members[0])); members = members[1:] {
+		if e := listpack.FromBytes(members[0]); listpack.Find(pack.Body, e, 1) < 0 {
+			pack.Body, pack.Count = listpack.Append(pack.Body, e), pack.Count+1
+		}
+	}
+	pack.Put(k, store.TypeSet, listed)
+	collection.KeepBuffer(s, pack.Body)
+	return members
+}
+
+// putIntset makes distinct integers a key's value: an intset unless they are too many.
+func putIntset(k *store.Key, sorted []int64) {
+	width := intset.Width16
+	if len(sorted) > 0 {
+		width = max(intset.WidthOf(sorted[0]), intset.WidthOf(sorted[len(sorted)-1]))
+	}
+	body := k.PutInline(store.TypeSet, variantOf(width), len(sorted)*int(width))
+	for i, integer := range sorted {
+		intset.Put(body, width, i, integer)
+	}
+	if !fitsIntset(k.Store(), len(sorted)) {
+		toTable(k, 0)
+	}
+}
+
+// addDistinct adds at most collection.BatchMax members, all known to be new, to a set that exists.
+func addDistinct(k *store.Key, members []Member) {
+	for len(members) > 0 {
+		switch {
+		case k.Boxed():
+			k.Edit()
+			insertAll(collection.TableOf(k), members)
+			return
+		case k.Variant() == listed:
+			members = appendToPack(k, members)
+		}
+		if len(members) > 0 {
+			Add(k, members[0])
+			members = members[1:]
+		}
+	}
+}
+
+// appendToPack returns the members that did not fit.
+func appendToPack(k *store.Key, members []Member) (rest []Member) {
+	s, pack := k.Store(), collection.OpenPack(k.Inline())
+	tail, count := s.Buffer[:0], pack.Count
+	for ; len(members) > 0 && fitsPack(s, collection.Pack{Body: pack.Body, Count: count}, members[0]); members = members[1:] {
+		tail, count = listpack.Append(tail, members[0].Element()), count+1
+	}
+	copy(pack.Splice(k, len(pack.Body), 0, len(tail), count), tail)
+	collection.KeepBuffer(s, tail)
+	return members
+}
+
+func insertAll(t table.Table, members []Member) {
+	var scratch listpack.Scratch
+	var hashes [collection.BatchMax]table.Hash
+	var probe table.Probe
+	for i, m := range members {
+		hashes[i] = t.Hash(m.Bytes(&scratch))
+		probe.Start(t, hashes[i])
+	}
+	for i, m := range members {
+		t.Insert(m.Bytes(&scratch), hashes[i], table.NoValue, table.NoDeadline)
 	}
 }
 

@@ -312,3 +312,12 @@ func FuzzLoad(f *testing.F) {
 		require.Equal(t, want, contents(t, &k))
 	})
 }
+
+func TestBuildingOnTheScratchKeyIsNoChange(t *testing.T) {
+	s := storetest.New(t, Type{})
+	k := s.Scratch()
+	for i := range 200 {
+		Add(&k, member(fmt.Sprint("m", i)))
+	}
+	require.Zero(t, s.Changes())
+}

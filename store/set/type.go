@@ -108,7 +108,7 @@ func loadMembers(k *store.Key, r *rdbcodec.Reader) {
 		return
 	}
 	if fitsIntset(k.Store(), count) {
-		newIntset(k)
+		putIntset(k, nil)
 	} else {
 		toTable(k, collection.Claimed(count))
 	}
@@ -124,8 +124,6 @@ func loadMembers(k *store.Key, r *rdbcodec.Reader) {
 		}
 	}
 }
-
-func newIntset(k *store.Key) { k.PutInline(store.TypeSet, variantOf(intset.Width16), 0) }
 
 // addBatch adds at most collection.BatchMax members to a set that exists, and
 // returns how many were new.

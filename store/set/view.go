@@ -32,7 +32,8 @@ type View struct {
 	body  []byte
 	table table.Table
 	count int
-	width intset.Width // 0 unless it is an intset
+	index *collection.Index // of a listpack, if an Algebra has made one
+	width intset.Width      // 0 unless it is an intset
 	boxed bool
 }
 
@@ -85,6 +86,8 @@ func (v *View) Has(m Member) bool {
 			_, found = intset.Search(v.body, v.width, integer)
 		}
 		return found
+	case v.index != nil:
+		return v.index.Has(v.body, m.Element())
 	}
 	return listpack.Find(v.body, m.Element(), 1) >= 0
 }

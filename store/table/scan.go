@@ -1,6 +1,7 @@
 package table
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/kermes-db/kermes/store/arena"
@@ -43,31 +44,42 @@ func (t Table) Scan(cursor Cursor, want int, found []Entry) ([]Entry, Cursor) {
 // next count buckets, and returns the first hash beyond them.
 func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]Entry, Hash) {
 	buckets, index := t.buckets(s), s.home(from)
-	count = min(count, uint(len(buckets))-index)
+	size := uint(len(buckets))
+	count = min(count, size-index)
 	end := s.firstHash(index + count)
-	whole := from == s.start && count == uint(len(buckets))
-	first := len(found)
-	for visited := uint(1); ; visited, index = visited+1, s.after(index) {
+	// Overflow mixes in entries of earlier ranges, up to a bucket that nothing has left.
+	mixed, stop := from != s.start || count < size, index+count
+	for i := index; i < stop; i++ {
+		t.prefetchEntries(&buckets[i])
+	}
+	for ; index < stop; index++ {
+		b := &buckets[index]
+		for used := b.occupied(); used != 0; used = used.rest() {
+			if e := t.entry(b.ref(used.first())); !mixed || t.Hash(e.Key())-from <= end-1-from {
+				found = append(found, e)
+			}
+		}
+		mixed = mixed && b.overflowCount > 0
+	}
+	// The last bucket knows how many went on, unless its count is stuck.
+	index--
+	missing, stuck := int(buckets[index].overflowCount), buckets[index].overflowCount == math.MaxUint8
+	for distance := uint(1); distance <= size-count && buckets[index].overflowCount > 0 && (missing > 0 || stuck); distance++ {
+		index = s.after(index)
 		b := &buckets[index]
 		t.prefetchEntries(b, keyReach)
 		for used := b.occupied(); used != 0; used = used.rest() {
-			found = append(found, t.entry(b.ref(used.first())))
-		}
-		if visited == uint(len(buckets)) || visited >= count && b.overflowCount == 0 {
-			break
-		}
-	}
-	if whole {
-		return found, end
-	}
-	// Overflow mixes in entries of neighbouring ranges.
-	kept := found[:first]
-	for _, e := range found[first:] {
-		if t.Hash(e.Key())-from <= end-1-from {
-			kept = append(kept, e)
+			e := t.entry(b.ref(used.first()))
+			hash := t.Hash(e.Key())
+			if hash-from <= end-1-from {
+				found = append(found, e)
+			}
+			if (index+size-s.home(hash))%size >= distance {
+				missing--
+			}
 		}
 	}
-	return kept, end
+	return found, end
 }
 
 // Earliest is a time before which no deadline lies, or NoDeadline if there is

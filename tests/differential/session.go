@@ -252,7 +252,7 @@ func (s *session) compare(l *link, c *command, st step, replies both[[]harness.R
 		if ambiguous {
 			want[last], got[last] = want[last].Sorted(1), got[last].Sorted(1)
 		}
-	case len(probed) == 0 || !keepsOrder(c, want[last+1].Text):
+	case len(probed) == 0 || len(st.args) < 2 || probed[0] != st.args[1] || !keepsOrder(c, want[last+1].Text):
 		reconcile(c, st.args, &want[last], &got[last], s.clockSlack())
 	}
 	if l.number >= firstSubscriber {

@@ -9,7 +9,7 @@ import (
 
 func (f *family) algebraSpecs() []*command.Spec {
 	a := &f.algebra
-	intersect := func(_ *store.Store, sets []set.View, visit func([]set.Member) bool) { a.Intersect(sets, visit) }
+	intersect := func(_ *store.Store, sets []set.View, visit set.Visitor) { a.Intersect(sets, visit) }
 	return []*command.Spec{
 		f.replying("sinter", "Read the members that all the sets have.", intersect),
 		f.replying("sunion", "Read the members that any of the sets has.", a.Union),
@@ -42,7 +42,7 @@ func (f *family) readAll(c *command.Call, names [][]byte) ([]set.View, error) {
 	return sets, nil
 }
 
-func (f *family) replying(name, summary string, combine func(*store.Store, []set.View, func([]set.Member) bool)) *command.Spec {
+func (f *family) replying(name, summary string, combine func(*store.Store, []set.View, set.Visitor)) *command.Spec {
 	// Made once, since a closure that goes to combine would be allocated on each call.
 	var call *command.Call
 	var count int
