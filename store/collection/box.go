@@ -1,6 +1,8 @@
 package collection
 
 import (
+	"math/bits"
+
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/store"
@@ -133,26 +135,29 @@ func warmArgs(k *store.Key, args [][]byte, stride int) {
 }
 
 // Warm warms the cache for looking up every stride-th text, up to BatchMax of them.
-func Warm(t table.Table, texts []Text, stride int) {
-	var probes [BatchMax]table.Probe
+func Warm(t table.Table, texts []Text, stride int) { new(Probes).Start(t, texts, stride) }
+
+// Probes is room for Warm, for a caller that goes on to Finish the lookups.
+type Probes [BatchMax]table.Probe
+
+// Start is Warm.
+func (p *Probes) Start(t table.Table, texts []Text, stride int) {
 	var scratch listpack.Scratch
 	count := 0
 	for i := 0; i < len(texts) && count < BatchMax; i += stride {
-		probes[count].Start(t, t.Hash(texts[i].Bytes(&scratch)))
+		p[count].Start(t, t.Hash(texts[i].Bytes(&scratch)))
 		count++
 	}
-	follow(t, probes[:count])
+	follow(t, p[:count])
 }
 
 func follow(t table.Table, probes []table.Probe) {
-	for len(probes) > 0 {
-		again := probes[:0]
-		for i := range probes {
-			if probes[i].Step(t) {
-				again = append(again, probes[i])
+	for waiting := uint64(1)<<len(probes) - 1; waiting != 0; {
+		for rest := waiting; rest != 0; rest &= rest - 1 {
+			if i := bits.TrailingZeros64(rest); !probes[i].Step(t) {
+				waiting &^= 1 << i
 			}
 		}
-		probes = again
 	}
 }
 

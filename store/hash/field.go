@@ -185,15 +185,32 @@ func (f *Field) place(k *store.Key, value listpack.Element, deadline int64) {
 	retimePack(k, earliest)
 }
 
-func placeOf(body []byte, deadline int64) int {
-	for offset := 0; offset < len(body) && deadline != store.NoDeadline; {
+func placeOf(body []byte, deadline int64) (offset int) {
+	if deadline == store.NoDeadline {
+		return len(body)
+	}
+	// A new deadline is usually the latest, so start there if all fields have one.
+	for offset = len(body); offset > 0; offset = listpack.Skip(body, offset, -strideOf(triples)) {
+		e, _ := listpack.At(body, listpack.Prev(body, offset))
+		if e.Int() == store.NoDeadline {
+			return placeFromStart(body, deadline)
+		}
+		if e.Int() < deadline {
+			break
+		}
+	}
+	return offset
+}
+
+// placeFromStart needs a field without a deadline to stop at.
+func placeFromStart(body []byte, deadline int64) (offset int) {
+	for {
 		other, next := deadlineOf(body, offset)
 		if other >= deadline || other == store.NoDeadline {
 			return offset
 		}
 		offset = next
 	}
-	return len(body)
 }
 
 // Delete removes a field that exists.

@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"github.com/kermes-db/kermes/encoding/intset"
+	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/collection"
+	"github.com/kermes-db/kermes/store/table"
 )
 
 // Each operation here goes through one set and filters its members by others.
@@ -18,6 +20,7 @@ import (
 // time. Its methods spoil the slice of sets that they are given.
 type Algebra struct {
 	batch    [collection.BatchMax]Member
+	probes   collection.Probes
 	integers [integersMax]int64
 	indexes  [filtersMax]collection.Index
 	slots    [filtersMax][indexSlotsMax]uint32
@@ -70,36 +73,42 @@ func (a *Algebra) sift(v *View, others []View, inAll bool, visit Visitor) (more 
 	for m := range v.All {
 		a.batch[count] = m
 		if count++; count == size {
-			if !visit(filter(a.batch[:count], v, others, inAll)) {
+			if !visit(a.filter(a.batch[:count], v, others, inAll)) {
 				return false
 			}
 			count, size = 0, min(4*size, len(a.batch))
 		}
 	}
-	return count == 0 || visit(filter(a.batch[:count], v, others, inAll))
+	return count == 0 || visit(a.filter(a.batch[:count], v, others, inAll))
 }
 
-func filter(members []Member, source *View, others []View, inAll bool) []Member {
+func (a *Algebra) filter(members []Member, source *View, others []View, inAll bool) []Member {
 	// From here on an intset has too many members between two of the source's to merge.
 	const mergeRatioMax = 8
 	for i := 0; i < len(others) && len(members) > 0; i++ {
-		v := &others[i]
-		if source.width != 0 && v.width != 0 && v.count <= mergeRatioMax*source.count {
+		switch v := &others[i]; {
+		case v.boxed:
+			members = a.probe(v.table, members, inAll)
+		case source.width != 0 && v.width != 0 && v.count <= mergeRatioMax*source.count:
 			members = v.merge(members, inAll)
-			continue
+		default:
+			members = slices.DeleteFunc(members, func(m Member) bool { return v.Has(m) != inAll })
 		}
-		if v.boxed {
-			collection.Warm(v.table, members, 1)
-		}
-		kept := members[:0]
-		for _, m := range members {
-			if v.Has(m) == inAll {
-				kept = append(kept, m)
-			}
-		}
-		members = kept
 	}
 	return members
+}
+
+// probe keeps the members that a table has, or else those that it lacks.
+func (a *Algebra) probe(t table.Table, members []Member, has bool) []Member {
+	var scratch listpack.Scratch
+	a.probes.Start(t, members, 1)
+	kept := members[:0]
+	for i, m := range members {
+		if e, _ := a.probes[i].Finish(t, m.Bytes(&scratch)); e.Exists() == has {
+			kept = append(kept, m)
+		}
+	}
+	return kept
 }
 
 // merge keeps those of some ascending integers that an intset has, or else those that it lacks.
@@ -191,7 +200,14 @@ func (a *Algebra) Union(s *store.Store, sets []View, visit Visitor) {
 	switch {
 	case !slices.ContainsFunc(sets, hasText):
 		// Redis replies with these in order.
-		a.visitBuilt(s, visit, func(k *store.Key) { a.BuildUnion(k, sets) })
+		for integers := range slices.Chunk(a.mergeIntsets(sets), len(a.batch)) {
+			for i, integer := range integers {
+				a.batch[i] = collection.FromInt(integer)
+			}
+			if !visit(a.batch[:len(integers)]) {
+				return
+			}
+		}
 	case len(sets) > filtersMax:
 		a.visitBuilt(s, visit, func(k *store.Key) {
 			toTable(k, slices.MaxFunc(sets, bySize).count)
@@ -226,7 +242,7 @@ func (a *Algebra) BuildUnion(k *store.Key, sets []View) {
 	case !fitsIntset(s, largest) && largest > s.Settings.SetMaxListpackEntries:
 		// A table this size is neither sparse if the sets are equal, nor full at twice the largest.
 		toTable(k, min(total, largest+largest*3/5))
-	case total <= integersMax && !slices.ContainsFunc(sets, hasText):
+	case !slices.ContainsFunc(sets, hasText):
 		putIntset(k, a.mergeIntsets(sets))
 		return
 	default:
@@ -246,7 +262,7 @@ func (a *Algebra) mergeIntsets(sets []View) []int64 {
 	merged := a.integers[:0]
 	for i := range sets {
 		v, old := &sets[i], len(merged)
-		merged = merged[:old+v.count]
+		merged = slices.Grow(merged, v.count)[:old+v.count]
 		// From the back, so that nothing is overwritten before it has moved.
 		for left := v.count; left > 0; left-- {
 			integer := intset.At(v.body, v.width, left-1)

@@ -50,7 +50,7 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 	// Overflow mixes in entries of earlier ranges, up to a bucket that nothing has left.
 	mixed, stop := from != s.start || count < size, index+count
 	for i := index; i < stop; i++ {
-		t.prefetchEntries(&buckets[i])
+		t.prefetchEntries(&buckets[i], keyReach)
 	}
 	for ; index < stop; index++ {
 		b := &buckets[index]

@@ -1,5 +1,7 @@
 package main
 
+import "strings"
+
 func collectionTargets() []*target {
 	const (
 		smallKeys  = 500_000
@@ -24,6 +26,8 @@ func collectionTargets() []*target {
 		{name: "HGET, small keys", data: hashes, load: small("HGET hash:" + number + " visits").run},
 		{name: "HGETALL, small keys", data: hashes, requests: requests / 2, load: small("HGETALL hash:" + number).run},
 		{name: "HSET, small keys", data: hashes, load: small("HSET hash:" + number + " token " + number).run},
+		{name: "HINCRBY, small keys", data: hashes, load: small("HINCRBY hash:" + number + " visits 1").run},
+		{name: "HEXPIRE, small keys", data: hashes, requests: requests / 2, load: small("HEXPIRE hash:" + number + " 3600 FIELDS 1 token").run},
 		{name: "LRANGE, small keys", data: lists, load: small("LRANGE list:" + number + " 0 4").run},
 		{name: "RPUSH, small keys", data: lists, load: small("RPUSH list:" + number + " another").run},
 		{
@@ -42,6 +46,8 @@ func collectionTargets() []*target {
 
 		{name: "HGET, one big key", data: bigHash, load: big("HGET big " + member).run},
 		{name: "HSET, one big key", data: bigHash, load: big("HSET big " + member + " " + value32).replying("0").run},
+		{name: "HMGET of 4, one big key", data: bigHash, requests: requests / 3, load: big("HMGET big" + strings.Repeat(" "+member, 4)).run},
+		{name: "HEXPIRE, one big key", data: bigHash, requests: requests / 2, load: big("HEXPIRE big 3600 FIELDS 1 " + member).run},
 		{name: "LRANGE of 10, one big key", data: bigList, load: big("LRANGE big 500 509").run},
 		{
 			name: "LPOP, one big key", data: bigList, requests: 2 * requests, load: big("LPOP big").run,
@@ -50,6 +56,7 @@ func collectionTargets() []*target {
 		{name: "RPUSH, one big key", data: bigList, requests: 2 * requests, load: big("RPUSH big " + member).run},
 		{name: "SISMEMBER, one big key", data: bigSet, load: big("SISMEMBER big " + member).replying("1").run},
 		{name: "SADD, one big key", data: bigSet, load: big("SADD big new:" + number).run},
+		{name: "SPOP, one big key", data: bigSet, before: *bigSet, requests: requests / 2, load: big("SPOP big").run},
 		{name: "ZSCORE, one big key", data: bigSortedSet, load: big("ZSCORE big " + member).run},
 		{name: "ZRANK, one big key", data: bigSortedSet, requests: requests / 3, load: big("ZRANK big " + member).run},
 		{
