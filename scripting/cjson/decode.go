@@ -13,19 +13,21 @@ import (
 	"github.com/kermes-db/kermes/scripting/vm"
 )
 
-// Kinds of token, by the names that errors give them. The kind of a malformed token is its fault.
+type tokenKind int
+
 const (
-	objectStart = "T_OBJ_BEGIN"
-	objectEnd   = "T_OBJ_END"
-	arrayStart  = "T_ARR_BEGIN"
-	arrayEnd    = "T_ARR_END"
-	colon       = "T_COLON"
-	comma       = "T_COMMA"
-	end         = "T_END"
-	stringToken = "T_STRING"
-	numberToken = "T_NUMBER"
-	boolToken   = "T_BOOLEAN"
-	nullToken   = "T_NULL"
+	malformed tokenKind = iota
+	objectStart
+	objectEnd
+	arrayStart
+	arrayEnd
+	colon
+	comma
+	end
+	stringToken
+	numberToken
+	boolToken
+	nullToken
 )
 
 type decoder struct {
@@ -35,9 +37,11 @@ type decoder struct {
 	at   int
 
 	// The present token.
-	kind   string
-	start  int
-	scalar lua.LValue // Nil unless the token is a whole value.
+	kind       tokenKind
+	fault      string // Of a malformed token.
+	start      int
+	characters string     // Of a string.
+	scalar     lua.LValue // Nil unless the token is a number, a boolean or null.
 }
 
 func (c *instance) decode(m *vm.Machine) int {
@@ -56,13 +60,22 @@ func (c *instance) decode(m *vm.Machine) int {
 }
 
 func (d *decoder) expected(what string) {
-	d.m.Errorf("Expected %s but found %s at character %d", what, d.kind, d.start+1)
+	names := [...]string{
+		malformed: d.fault, objectStart: "T_OBJ_BEGIN", objectEnd: "T_OBJ_END", arrayStart: "T_ARR_BEGIN", arrayEnd: "T_ARR_END",
+		colon: "T_COLON", comma: "T_COMMA", end: "T_END",
+		stringToken: "T_STRING", numberToken: "T_NUMBER", boolToken: "T_BOOLEAN", nullToken: "T_NULL",
+	}
+	d.m.Errorf("Expected %s but found %s at character %d", what, names[d.kind], d.start+1)
 }
 
 // value returns the value that starts with the present token.
 func (d *decoder) value(depth int) lua.LValue {
+	d.m.Allocate(32)
 	if d.scalar != nil {
 		return d.scalar
+	}
+	if d.kind == stringToken {
+		return lua.LString(d.characters)
 	}
 	if d.kind != objectStart && d.kind != arrayStart {
 		d.expected("value")
@@ -77,7 +90,7 @@ func (d *decoder) value(depth int) lua.LValue {
 }
 
 // more passes a comma and returns true, or meets the closing token.
-func (d *decoder) more(closing, expectation string) bool {
+func (d *decoder) more(closing tokenKind, expectation string) bool {
 	if d.next(); d.kind == closing {
 		return false
 	}
@@ -89,30 +102,52 @@ func (d *decoder) more(closing, expectation string) bool {
 }
 
 func (d *decoder) object(depth int) lua.LValue {
-	object := table.New(d.m, 0, 0)
+	var names [table.RecordFieldsMax]string
+	var values [table.RecordFieldsMax]lua.LValue
+	count := 0
 	d.next()
-	for more := d.kind != objectEnd; more; more = d.more(objectEnd, "comma or object end") {
-		if d.kind != stringToken {
-			d.expected("object key string")
-		}
-		key := d.scalar
-		if d.next(); d.kind != colon {
-			d.expected("colon")
-		}
-		d.next()
-		object.Set(d.m, key, d.value(depth))
+	more := d.kind != objectEnd
+	for ; more && count < len(names); count++ {
+		names[count], values[count], more = d.member(depth)
+	}
+	object := d.m.Shapes.Record(d.m, names[:count], values[:count])
+	for more {
+		names[0], values[0], more = d.member(depth)
+		object.Set(d.m, lua.LString(names[0]), values[0])
 	}
 	return object
 }
 
-func (d *decoder) array(depth int) lua.LValue {
-	array := table.New(d.m, 0, 0)
-	if d.markArrays == on {
-		array.Meta = d.m.Library(vm.Member{Name: vm.Describe(arrayMark.Key()), Value: lua.LTrue})
+func (d *decoder) member(depth int) (name string, value lua.LValue, more bool) {
+	if d.kind != stringToken {
+		d.expected("object key string")
+	}
+	name = d.characters
+	if d.next(); d.kind != colon {
+		d.expected("colon")
 	}
 	d.next()
-	for i, more := 1, d.kind != arrayEnd; more; i, more = i+1, d.more(arrayEnd, "comma or array end") {
-		array.SetAt(d.m, i, d.value(depth))
+	value = d.value(depth)
+	return name, value, d.more(objectEnd, "comma or object end")
+}
+
+func (d *decoder) array(depth int) lua.LValue {
+	const expectation = "comma or array end"
+	var values [16]lua.LValue // A short array is made in one step.
+	count := 0
+	d.next()
+	more := d.kind != arrayEnd
+	for ; more && count < len(values); count, more = count+1, d.more(arrayEnd, expectation) {
+		values[count] = d.value(depth)
+	}
+	array := table.NewList(d.m, count)
+	copy(array.Items(), values[:count])
+	for ; more; more = d.more(arrayEnd, expectation) {
+		count++
+		array.SetAt(d.m, count, d.value(depth))
+	}
+	if d.markArrays == on {
+		array.Meta = d.m.Library(vm.Member{Name: vm.Describe(arrayMark.Key()), Value: lua.LTrue})
 	}
 	return array
 }
@@ -156,8 +191,7 @@ func (d *decoder) next() {
 	d.at++
 }
 
-func (d *decoder) found(kind string, value lua.LValue, length int) {
-	d.m.Allocate(32)
+func (d *decoder) found(kind tokenKind, value lua.LValue, length int) {
 	d.kind, d.scalar = kind, value
 	d.at += length
 }
@@ -167,12 +201,12 @@ func (d *decoder) word(rest string) {
 	switch {
 	case numeral && (d.decodeInvalid == on || !isExtendedNumber(rest)),
 		d.decodeInvalid == on && isExtendedNumber(rest):
-		d.kind = "invalid number"
+		d.kind, d.fault = malformed, "invalid number"
 		if value, length := numeric.ParsePrefix(rest); length > 0 {
 			d.found(numberToken, vm.Number(value), length)
 		}
 	case numeral:
-		d.kind = "invalid number"
+		d.kind, d.fault = malformed, "invalid number"
 	case strings.HasPrefix(rest, "true"):
 		d.found(boolToken, lua.LTrue, len("true"))
 	case strings.HasPrefix(rest, "false"):
@@ -180,7 +214,7 @@ func (d *decoder) word(rest string) {
 	case strings.HasPrefix(rest, "null"):
 		d.found(nullToken, vm.Null{}, len("null"))
 	default:
-		d.kind = "invalid token"
+		d.kind, d.fault = malformed, "invalid token"
 	}
 }
 
@@ -210,18 +244,18 @@ func (d *decoder) plainEnd(at int) int {
 func (d *decoder) string() {
 	start := d.at + 1
 	if d.at = d.plainEnd(start); d.peek(d.at) == '"' {
-		d.found(stringToken, lua.LString(d.text[start:d.at]), 0)
+		d.kind, d.characters = stringToken, d.text[start:d.at]
 		return
 	}
 	out := d.m.Buffer()
 	for {
 		out.Add(d.text[start:d.at])
 		if d.peek(d.at) == '"' {
-			d.found(stringToken, out.Finish(), 0)
+			d.kind, d.characters = stringToken, string(out.Finish())
 			return
 		}
 		if fault := d.escape(&out); fault != "" {
-			d.kind, d.start = fault, d.at
+			d.kind, d.fault, d.start = malformed, fault, d.at
 			return
 		}
 		start, d.at = d.at, d.plainEnd(d.at)

@@ -94,26 +94,51 @@ func (u *unpacker) value(depth int) lua.LValue {
 	return nil
 }
 
-// table starts a table. It grows as values arrive, so a false count costs nothing.
-func (u *unpacker) table(depth int) *table.Table {
+func (u *unpacker) descend(depth int) int {
 	if depth >= unpackDepthMax {
 		u.m.Errorf("stack overflow (in function mp_decode_to_lua_array)")
 	}
-	return table.New(u.m, 0, 0)
+	return depth + 1
 }
 
+// items grows its table as values arrive, so a false count costs nothing.
 func (u *unpacker) items(count uint64, depth int) lua.LValue {
-	t := u.table(depth)
+	depth = u.descend(depth)
+	t := table.New(u.m, 0, 0)
 	for i := range int(count) {
-		t.SetAt(u.m, i+1, u.value(depth+1))
+		t.SetAt(u.m, i+1, u.value(depth))
 	}
 	return t
 }
 
+// pairs makes a record of the first pairs, for as long as they are named and not nil.
 func (u *unpacker) pairs(count uint64, depth int) lua.LValue {
-	t := u.table(depth)
+	depth = u.descend(depth)
+	var names [table.RecordFieldsMax]string
+	var values [table.RecordFieldsMax]lua.LValue
+	named := 0
+	for ; count > 0 && named < len(names); count, named = count-1, named+1 {
+		name, rest, ok := cutShortString(u.rest)
+		if !ok || rest == "" || rest[0] == tagNil {
+			break
+		}
+		u.rest = rest
+		names[named], values[named] = name, u.value(depth)
+	}
+	t := u.m.Shapes.Record(u.m, names[:named], values[:named])
 	for range count {
-		u.m.RawSet(t, u.value(depth+1), u.value(depth+1))
+		u.m.RawSet(t, u.value(depth), u.value(depth))
 	}
 	return t
+}
+
+func cutShortString(data string) (text, rest string, ok bool) {
+	if data == "" || data[0] < fixString || data[0] >= tagNil {
+		return "", "", false
+	}
+	end := 1 + int(data[0]-fixString)
+	if end > len(data) {
+		return "", "", false
+	}
+	return data[1:end], data[end:], true
 }

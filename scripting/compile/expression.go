@@ -7,6 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/kermes-db/kermes/scripting/syntax"
+	"github.com/kermes-db/kermes/scripting/table"
 	"github.com/kermes-db/kermes/scripting/vm"
 )
 
@@ -74,17 +75,13 @@ func (f *function) variable(local *syntax.Local, wanted int) int {
 
 func (f *function) index(e *syntax.Index) {
 	site := f.site(e.Object)
-	switch key := e.Key.(type) {
-	case *syntax.String:
-		f.operate(f.fieldOperator(getter, key.Value), 1, site, e.Line, e.Object)
-		return
-	case *syntax.Number:
-		if t, i := f.globalTable(e.Object), int(int32(key.Value)); t != nil && i > 0 && float64(i) == key.Value {
-			f.operate(f.m.ItemGetter(t, i), 1, site, e.Line)
-			return
-		}
+	if name, ok := e.Key.(*syntax.String); ok {
+		f.operate(f.fieldOperator(getter, name.Value), 1, site, e.Line, e.Object)
+	} else if t, i := f.globalTable(e.Object), itemNumber(e.Key); t != nil && i > 0 {
+		f.operate(f.m.ItemGetter(t, i), 1, site, e.Line)
+	} else {
+		f.operate(f.m.Operators.Get, 1, site, e.Line, e.Object, e.Key)
 	}
-	f.operate(f.m.Operators.Get, 1, site, e.Line, e.Object, e.Key)
 }
 
 func (f *function) callsBuiltin(e *syntax.Call) bool {
@@ -93,16 +90,67 @@ func (f *function) callsBuiltin(e *syntax.Call) bool {
 }
 
 func (f *function) call(e *syntax.Call, opcode, results int) {
-	base, callee := f.free, f.describe(e.Callee)
-	if e.Method == "" {
+	base, callee, arguments := f.free, f.describe(e.Callee), e.Arguments
+	var operands []vm.Variable
+	if f.callsBuiltin(e) {
+		var builtin *lua.LFunction
+		builtin, arguments, operands = f.fuseReads(e)
+		f.load(f.reserve(1), builtin)
+	} else if e.Method == "" {
 		f.push(e.Callee)
 	} else {
 		f.operate(f.fieldOperator(methodGetter, e.Method), 2, f.site(e.Callee), e.MethodLine, e.Callee)
 		callee = vm.Variable{Kind: vm.Method, Name: e.Method}
 	}
 	f.calls = f.calls || !f.callsBuiltin(e)
-	f.finishCall(opcode, base, f.pushAll(e.Arguments), results)
-	f.blame(vm.Site{Callee: callee}, e.Line)
+	f.finishCall(opcode, base, f.pushAll(arguments), results)
+	f.blame(vm.Site{Callee: callee, Operands: operands}, e.Line)
+}
+
+// fuseReads leaves it to a builtin to read those of its arguments that are like
+// t.x or t[1], provided that nothing after them could notice the delay.
+func (f *function) fuseReads(e *syntax.Call) (builtin *lua.LFunction, arguments []syntax.Expr, tables []vm.Variable) {
+	builtin, arguments = f.known(e.Callee).(*lua.LFunction), slices.Clone(e.Arguments)
+	var reads []vm.Read
+	for i := len(arguments) - 1; i >= 0 && builtin.IsG; i-- {
+		if f.isSteady(arguments[i]) {
+			continue
+		}
+		index, ok := arguments[i].(*syntax.Index)
+		if !ok || index.Line != e.Line || !f.isSteady(index.Object) {
+			break
+		}
+		read := vm.Read{Argument: i + 1, Item: itemNumber(index.Key)}
+		if name, ok := index.Key.(*syntax.String); ok {
+			read.Name = table.NewName(name.Value)
+		} else if read.Item == 0 {
+			break
+		}
+		reads, tables, arguments[i] = append(reads, read), append(tables, f.describe(index.Object)), index.Object
+	}
+	if reads != nil {
+		slices.Reverse(reads)
+		slices.Reverse(tables)
+		builtin = f.m.Reading(builtin, reads)
+	}
+	return builtin, arguments, tables
+}
+
+// isSteady reports whether e can neither fail nor be changed by other code.
+func (f *function) isSteady(e syntax.Expr) bool {
+	if variable, ok := e.(*syntax.Variable); ok {
+		return !boxed(variable.Local)
+	}
+	_, isNumber := e.(*syntax.Number)
+	return isNumber || f.known(e) != nil
+}
+
+// itemNumber returns key if it is a literal index from 1 up, and otherwise 0.
+func itemNumber(key syntax.Expr) int {
+	if literal, ok := key.(*syntax.Number); ok && literal.Value >= 1 && literal.Value == float64(int32(literal.Value)) {
+		return int(literal.Value)
+	}
+	return 0
 }
 
 func (f *function) closure(e *syntax.Function) {

@@ -37,6 +37,8 @@ func ParsePrefix(text string) (value float64, length int) {
 	}
 	rest := text[start:]
 	switch {
+	case rest != "" && rest[0] > '0' && rest[0] <= '9':
+		length = literalLength(rest, isDigit, 'e')
 	case hasPrefixFold(rest, "nan"):
 		length = start + len("nan")
 		if inner, ok := strings.CutPrefix(text[length:], "("); ok {
@@ -102,7 +104,7 @@ func isHex(c byte) bool   { return isDigit(c) || (c|0x20)-'a' < 6 }
 func isWord(c byte) bool  { return isDigit(c) || (c|0x20)-'a' < 26 || c == '_' }
 
 func hasPrefixFold(text, prefix string) bool {
-	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
+	return len(text) >= len(prefix) && text[0]|0x20 == prefix[0] && strings.EqualFold(text[:len(prefix)], prefix)
 }
 
 // UpToNUL returns what C code sees of text.

@@ -255,10 +255,10 @@ func toString(m *vm.Machine) int {
 func toNumber(m *vm.Machine) int {
 	var value float64
 	var ok bool
-	if base := m.OptInt(2, 10); base == 10 {
+	if m.Top() == 1 || m.OptInt(2, 10) == 10 {
 		value, ok = m.ToNumber(m.CheckAny(1))
 	} else {
-		text := m.CheckString(1)
+		base, text := m.CheckInt(2), m.CheckString(1)
 		if base < 2 || base > 36 {
 			m.ArgError(2, "base out of range")
 		}

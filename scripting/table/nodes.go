@@ -267,7 +267,7 @@ func (t *Table) resize(meter Meter, items, nodes int) {
 // refill makes count nodes and places in them, or in the array part, what was
 // in oldArray past its first kept elements and what was in oldNodes.
 func (t *Table) refill(oldArray []lua.LValue, kept int, oldNodes []node, count int) {
-	t.makeNodes(count)
+	t.nodes, t.free = make([]node, count), int32(count)
 	flooded := false
 	put := func(key, value lua.LValue, hash uint32) {
 		var slot *lua.LValue
@@ -295,10 +295,6 @@ func (t *Table) refill(oldArray []lua.LValue, kept int, oldNodes []node, count i
 		t.reseed(oldNodes)
 		t.refill(oldArray, kept, oldNodes, count)
 	}
-}
-
-func (t *Table) makeNodes(count int) {
-	t.nodes, t.free = make([]node, count), int32(count)
 }
 
 // nodeCount rounds up to a power of two, or leaves 0.

@@ -52,10 +52,17 @@ func New(meter Meter, items, fields int) *Table {
 	meter.Allocate(tableBytes + items*valueBytes + fields*nodeBytes)
 	// Most tables are tiny, and one allocation is half the cost of two.
 	switch {
-	case fields == 0 && items > 0 && items <= 3:
+	case fields == 0 && items > 0 && items <= 2:
 		block := &struct {
 			Table
-			items [3]lua.LValue
+			items [2]lua.LValue
+		}{}
+		block.array = block.items[:items]
+		return &block.Table
+	case fields == 0 && items > 0 && items <= 4:
+		block := &struct {
+			Table
+			items [4]lua.LValue
 		}{}
 		block.array = block.items[:items]
 		return &block.Table
@@ -67,9 +74,8 @@ func New(meter Meter, items, fields int) *Table {
 		block.nodes, block.free = block.fields[:], 1
 		return &block.Table
 	}
-	t := &Table{array: make([]lua.LValue, items)}
-	t.makeNodes(nodeCount(fields))
-	return t
+	count := nodeCount(fields)
+	return &Table{array: make([]lua.LValue, items), nodes: make([]node, count), free: int32(count)}
 }
 
 // ListSize is the size of the array part after n items were appended one by one.

@@ -41,6 +41,8 @@ type Machine struct {
 	Strings *table.Table
 	// Operators are the functions that compiled code calls.
 	Operators Operators
+	// Shapes is for the records that decoders make.
+	Shapes table.Shapes
 
 	meter
 	thread    *lua.LState // The main thread, or the running coroutine's.

@@ -71,7 +71,12 @@ func (m *Machine) installOperators() {
 
 func (m *Machine) arithmeticOperator(event string, compute func(a, b float64) float64) *lua.LFunction {
 	name := table.NewName(event)
-	return m.operator(func(*lua.LState) int {
+	return m.operator(func(thread *lua.LState) int {
+		if a, ok := thread.Get(1).(lua.LNumber); ok {
+			if b, ok := thread.Get(2).(lua.LNumber); ok {
+				return m.ReturnNumber(compute(float64(a), float64(b)))
+			}
+		}
 		return m.Return(m.arithmetic(m.Arg(1), m.Arg(2), name, compute))
 	})
 }
@@ -196,6 +201,50 @@ func (m *Machine) ItemGetter(t *table.Table, i int) *lua.LFunction {
 		}
 		return m.Return(m.Index(t, table.Integer(i)))
 	})
+}
+
+// A Read stands for an argument that is a field or an item of a table.
+type Read struct {
+	Argument int
+	Name     *table.Name // Nil for an item.
+	Item     int
+}
+
+// Reading returns a builtin that is given tables in place of some arguments, and
+// reads those first. It saves a call for each one in redis.call('GET', KEYS[1]).
+func (m *Machine) Reading(builtin *lua.LFunction, reads []Read) *lua.LFunction {
+	fused := &lua.LFunction{IsG: true}
+	fused.GFunction = func(thread *lua.LState) int {
+		for i, read := range reads {
+			var value lua.LValue
+			if t, ok := thread.Get(read.Argument).(*table.Table); ok && read.Name != nil {
+				value = t.Field(read.Name)
+			} else if ok {
+				value = t.At(read.Item)
+			}
+			if value == nil {
+				value = toStack(m.readSlowly(fused, read, i))
+			}
+			thread.Replace(read.Argument, value)
+		}
+		fused.Env = nil
+		return builtin.GFunction(thread)
+	}
+	return fused
+}
+
+// readSlowly hides the builtin meanwhile, so that an error is the script's, about its nth operand.
+func (m *Machine) readSlowly(fused *lua.LFunction, read Read, n int) lua.LValue {
+	fused.Env = m.hidden
+	key := table.Integer(read.Item)
+	if read.Name != nil {
+		key = read.Name.Key()
+	}
+	object := m.Arg(read.Argument)
+	if m.Metatable(object) == nil && TypeName(object) != "table" {
+		m.operandError("index", object, n)
+	}
+	return m.Index(object, key)
 }
 
 // ListMaker returns an operator that makes a table of the given sizes, with its arguments as items.

@@ -1,6 +1,8 @@
 package vm
 
 import (
+	"math"
+
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/kermes-db/kermes/scripting/numeric"
@@ -96,7 +98,7 @@ func (m *Machine) ReturnNumber(value float64) int { return m.Return(Number(value
 
 // Number returns value as a Lua number, without allocating if it is a small count.
 func Number(value float64) lua.LValue {
-	if n := int32(value); n > 0 && float64(n) == value {
+	if n := int32(value); n >= 0 && math.Float64bits(float64(n)) == math.Float64bits(value) {
 		return table.Integer(int(n))
 	}
 	return lua.LNumber(value)

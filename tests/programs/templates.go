@@ -36,12 +36,13 @@ var compounds = map[byte][]string{
 	tabular: {
 		"{$e}", "{$e}", "{$e}", "{$L}", "{$E}", "{$m}", "{unpack($T)}", "setmetatable({$e}, {$o, $o})", "($c and $t or $t)",
 		"cjson.decode('{\"id\":1,\"tags\":[1,2,3,4,5],\"at\":null,\"name\":\"x\",\"n\":{}}')", "cjson.decode('[1,[2],3.5,true,\"\\\\u00e9\"]')",
+		"cjson.decode(cjson.encode({a = 1, b = 2, c = 3, d = 4, e = 5, f = 6, g = 7, h = 8, i = 9, [$s] = 0, l = {$i, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17}}))",
 		"(cmsgpack.unpack(cmsgpack.pack(tree($t, 2))))", "cjson.decode(cjson.encode(tree({$e}, 2)))",
 	},
 	function: {"$F", "$F", "$F", "coroutine.wrap(function(...) note(coroutine.yield($l)) note((coroutine.yield(...))) return $l end)"},
 	anything: {
 		"$n", "$s", "$t", "$f", "$c", "$a and $a", "$a or $a", "($a or $a) and $a", "not $a", "($m)", "$m", "($T)[$k]", "@t[$k]", "@t.x", "@t.k",
-		"@a", "@t.x.y", "getmetatable($t)", "rawget($T, $k)", "($v)",
+		"type(@t.x)", "tonumber(@a[1])", "rawequal(@t[2], @a.k)", "select(2, @n, @t.k, @s.len, 0)", "@a", "@t.x.y", "getmetatable($t)", "rawget($T, $k)", "($v)",
 	},
 }
 

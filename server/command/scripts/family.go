@@ -21,7 +21,7 @@ func Family(e *executor.Executor) command.Family {
 		Name: "set-disable-deny-scripts", Summary: "With 1, let scripts call DEBUG.", Syntax: "<0|1>", Arity: 3,
 		Run: h.allowDebug,
 	})
-	return command.Family{Group: "scripting", ACL: command.ACLScripting, Specs: []*command.Spec{
+	return command.Family{Group: "scripting", ACL: command.ACLScripting, Collections: true, Specs: []*command.Spec{
 		caller("eval", "2.6.0", "Run a Lua script.", "script", 0, h.eval),
 		caller("eval_ro", "7.0.0", "Run a Lua script that may not write.", "script", command.ReadOnly, h.eval),
 		caller("evalsha", "2.6.0", "Run a cached script by its digest.", "sha1", 0, h.evalSHA),
