@@ -75,8 +75,11 @@ func parseRelease(mode []byte, args [][]byte) (o release, err error) {
 			}
 			args = args[2:]
 		case len(args) > 1 && string(keyword) == "ids":
-			var count int64
-			if count, err = command.IntAtLeast(args[1], 1, command.Error("ERR numids must be a positive integer")); count > int64(len(args)-2) {
+			count, err := command.IntIn(args[1], 1, math.MaxInt32)
+			if err != nil {
+				return o, command.Error("ERR numids must be a positive integer")
+			}
+			if count > int64(len(args)-2) {
 				return o, command.Error("ERR number of IDs doesn't match numids")
 			}
 			o.ids, args = args[2:2+count], args[2+count:]

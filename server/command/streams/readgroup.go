@@ -82,8 +82,13 @@ func (d *delivery) visit(c *command.Call, name []byte) {
 }
 
 func (d *delivery) assign(c *command.Call, id stream.ID, time, count int64) {
-	d.group.Assign(id, d.consumer, time, count)
 	d.consumer.SetActive(c.Now())
+	d.reassign(c, id, time, count)
+}
+
+// reassign is assign for a consumer that reads its history, which is not being active.
+func (d *delivery) reassign(c *command.Call, id stream.ID, time, count int64) {
+	d.group.Assign(id, d.consumer, time, count)
 	if propagating(c) {
 		endClaim(appendID(d.beginClaim(c), id), time, count)
 	}
@@ -119,8 +124,7 @@ func (r *reading) serveHistory(c *command.Call, s *stream.Stream, d *delivery, a
 	for id, last := range d.group.PendingOf(d.consumer, from) {
 		if at.Find(id) {
 			replyEntry(c, &at)
-			// Like Redis, this is neither counted nor propagated.
-			d.group.Assign(id, d.consumer, c.Now(), oneMore(last.Count))
+			d.reassign(c, id, c.Now(), oneMore(last.Count))
 		} else {
 			c.Reply.Array(2)
 			replyID(c, id)
