@@ -30,7 +30,12 @@ func Wrap(dst, body []byte, count int) []byte {
 
 // Frame returns what Wrap puts before and after a body.
 func Frame(body []byte, count int) (header [headerSize]byte, end [1]byte) {
-	binary.LittleEndian.PutUint32(header[:], uint32(len(body)+Overhead))
+	return FrameOfSize(len(body), count)
+}
+
+// FrameOfSize is Frame for a body that is not in one piece.
+func FrameOfSize(size, count int) (header [headerSize]byte, end [1]byte) {
+	binary.LittleEndian.PutUint32(header[:], uint32(size+Overhead))
 	binary.LittleEndian.PutUint16(header[4:], uint16(min(count, countUnknown)))
 	return header, [1]byte{terminator}
 }

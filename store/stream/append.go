@@ -22,21 +22,28 @@ func ContentSize(content [][]byte) (size int) {
 func (s *Stream) Append(id ID, content [][]byte) {
 	s.edit()
 	b, size := s.box, ContentSize(content)
+	var tail *item[node]
 	if b.length == 0 {
-		b.firstID = id
+		b.firstID, tail = id, s.startNode(id, content, 0)
+	} else if tail = s.editTail(); s.isFull(&tail.value, size) {
+		tail = s.startNode(id, content, s.seal(&tail.value))
 	}
-	if b.length == 0 || s.tailIsFull(size) {
-		s.startNode(id, content)
-	}
-	s.appendToTail(id, content, size)
+	s.appendTo(tail, id, content, size)
 	b.lastID = id
 	b.length++
 	b.added++
 }
 
-func (s *Stream) tailIsFull(contentSize int) bool {
+// editTail returns the last node with its header writable.
+func (h *heap) editTail() *item[node] {
+	if nodes := &h.box.nodes; h.frozen != nil {
+		nodes.edit(h, nodes.last(h).key)
+	}
+	return h.box.nodes.last(h)
+}
+
+func (s *Stream) isFull(n *node, contentSize int) bool {
 	settings := &s.Key.Store().Settings
-	n := arena.At[node](s.arena, s.box.tail.value)
 	return n.listpackSize()+contentSize >= s.nodeBytesMax() ||
 		settings.StreamNodeMaxEntries > 0 && n.entries() >= settings.StreamNodeMaxEntries
 }
@@ -48,56 +55,50 @@ func (s *Stream) nodeBytesMax() int {
 	return ContentBytesMax
 }
 
+// seal gives back the room that the last node has not used, and returns how much
+// the next one should start with: nodes tend to be alike.
+func (s *Stream) seal(tail *node) (room int) {
+	size := int(tail.size)
+	if arena.RoundSize(size) < s.box.tailRoom {
+		s.moveTail(tail, size)
+	}
+	if size > s.nodeBytesMax()+entryOverheadMax {
+		return 0
+	}
+	return size
+}
+
 // startNode adds a last node with the fields of content as its master.
-func (s *Stream) startNode(id ID, content [][]byte) {
-	b, fields := s.box, listpack.FromInt(int64(len(content)/2))
+func (s *Stream) startNode(id ID, content [][]byte, room int) *item[node] {
+	fields := listpack.FromInt(int64(len(content) / 2))
 	size := fields.Size() + listpack.FromInt(0).Size()
 	for i := 0; i < len(content); i += 2 {
 		size += listpack.FromBytes(content[i]).Size()
 	}
-	room := size + entrySize(ID{}, content, true)
-	if b.length > 0 {
-		// Nodes tend to be alike, so the next one will rarely have to move.
-		previous := int(arena.At[node](s.arena, b.tail.value).size)
-		if previous <= s.nodeBytesMax()+entryOverheadMax {
-			room = max(room, previous)
-		}
-		if arena.RoundSize(nodeBlockSize(previous)) < nodeHeaderSize+b.tailRoom {
-			s.moveTail(previous)
-		}
-	}
-	ref := s.addNode(id, node{size: uint32(size), head: uint32(size), fields: uint32(fields.Int()), elements: uint32(fields.Int()) + 2}, room)
-	_, body := s.node(ref)
+	n := node{size: uint32(size), head: uint32(size), fields: uint32(fields.Int()), elements: uint32(fields.Int()) + 2}
+	body := s.addNode(id, n, max(room, size+entrySize(ID{}, content, true)))
 	at := fields.Put(body)
 	for i := 0; i < len(content); i += 2 {
 		at += listpack.FromBytes(content[i]).Put(body[at:])
 	}
 	listpack.FromInt(0).Put(body[at:])
+	return s.box.nodes.last(&s.heap)
 }
 
-// addNode adds a last node whose body the caller writes.
-func (h *heap) addNode(master ID, n node, room int) arena.Ref {
-	ref := h.alloc(nodeBlockSize(room))
-	*arena.At[node](h.arena, ref) = n
+// addNode adds a last node and returns its body for the caller to write.
+func (h *heap) addNode(master ID, n node, room int) []byte {
+	n.block, h.box.tailRoom = h.alloc(room), arena.RoundSize(room)
 	slot, _ := h.box.nodes.put(h, master)
-	*slot = ref
-	h.setTail(item[arena.Ref]{ref, master})
-	return ref
+	*slot = n
+	return h.body(slot)
 }
 
-func (h *heap) setTail(tail item[arena.Ref]) {
-	h.box.tail, h.box.tailRoom = tail, h.arena.Size(tail.value)-nodeHeaderSize
-}
-
-// moveTail copies the last node to a block with room for a body of that size.
-func (h *heap) moveTail(room int) {
-	old := h.box.tail
-	_, body := h.node(old.value)
-	ref, size := h.alloc(nodeBlockSize(room)), nodeHeaderSize+len(body)
-	copy(h.arena.Bytes(ref, size), h.arena.Bytes(old.value, size))
-	h.free(old.value)
-	*h.box.nodes.edit(h, old.key) = ref
-	h.setTail(item[arena.Ref]{ref, old.key})
+// moveTail copies the last node's body to a block of another size.
+func (h *heap) moveTail(tail *node, room int) {
+	old, body := tail.block, h.body(tail)
+	tail.block, h.box.tailRoom = h.alloc(room), arena.RoundSize(room)
+	copy(h.body(tail), body)
+	h.free(old)
 }
 
 // The most that an element adds to its text, and an entry to its content.
@@ -106,16 +107,17 @@ const (
 	entryOverheadMax   = (idElements + 2) * elementOverheadMax
 )
 
-func (s *Stream) appendToTail(id ID, content [][]byte, contentSize int) {
-	b := s.box
-	n, body := s.node(b.tail.value)
-	same, start := n.hasFields(body, content), len(body)
-	delta := ID{id.Ms - b.tail.key.Ms, id.Seq - b.tail.key.Seq}
-	if start+contentSize+len(content)*elementOverheadMax+entryOverheadMax > b.tailRoom || s.frozen != nil {
-		s.reserve(start + entrySize(delta, content, same))
-		n, _ = s.node(b.tail.value)
+func (s *Stream) appendTo(tail *item[node], id ID, content [][]byte, contentSize int) {
+	n := &tail.value
+	same, start := n.hasFields(s.body(n), content), int(n.size)
+	delta := ID{id.Ms - tail.key.Ms, id.Seq - tail.key.Seq}
+	if room := s.box.tailRoom; start+contentSize+len(content)*elementOverheadMax+entryOverheadMax > room {
+		if size := start + entrySize(delta, content, same); size > room {
+			s.moveTail(n, max(size, min(room+room/2, s.nodeBytesMax())))
+		}
 	}
-	body = s.arena.Bytes(b.tail.value+nodeHeaderSize, b.tailRoom)
+	s.own(&n.block)
+	body := s.arena.Bytes(n.block, s.box.tailRoom)
 
 	flags, first, step, elements := entryShape(content, same)
 	at := putInt(body, start, flags)
@@ -131,16 +133,6 @@ func (s *Stream) appendToTail(id ID, content [][]byte, contentSize int) {
 	n.elements += uint32(elements) + 1
 	n.mark(start)
 	n.live++
-}
-
-// reserve makes the last node writable up to a body of that size.
-func (s *Stream) reserve(size int) {
-	switch b := s.box; {
-	case size > b.tailRoom:
-		s.moveTail(max(size, min(b.tailRoom+b.tailRoom/2, s.nodeBytesMax())))
-	case s.shared(b.tail.value):
-		s.moveTail(b.tailRoom)
-	}
 }
 
 // hasFields reports whether the fields of content are the master's.

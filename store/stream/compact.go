@@ -84,10 +84,8 @@ func compactDirectory[T any](c *compactor, d *directory[T], visit func(*T) bool)
 	})
 }
 
-func (c *compactor) entries(it *item[arena.Ref]) bool {
-	if c.move(&it.value); it.key == c.box.tail.key {
-		c.box.tail = *it
-	}
+func (c *compactor) entries(it *item[node]) bool {
+	c.move(&it.value.block)
 	return true
 }
 

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"github.com/kermes-db/kermes/encoding/listpack"
-	"github.com/kermes-db/kermes/store/arena"
 )
 
 // A Cursor stands on one entry. Each method that moves it reports whether there
@@ -22,19 +21,13 @@ type Cursor struct {
 // Cursor returns a Cursor that has yet to seek.
 func (s *Stream) Cursor() Cursor { return Cursor{heap: s.heap} }
 
-func (c *Cursor) enter(it *item[arena.Ref]) {
-	c.master = it.key
-	c.node, c.body = c.heap.node(it.value)
+func (c *Cursor) enter(it *item[node]) {
+	c.master, c.node, c.body = it.key, &it.value, c.heap.body(&it.value)
 }
 
 // enterFloor enters the node where id would be, unless id is before all.
 func (c *Cursor) enterFloor(id ID) bool {
-	b := c.heap.box
-	if b.length > 0 && !id.Less(b.tail.key) {
-		c.enter(&b.tail)
-		return true
-	}
-	run := b.nodes.upTo(&c.heap, id)
+	run := c.heap.box.nodes.upTo(&c.heap, id)
 	if len(run) > 0 {
 		c.enter(&run[len(run)-1])
 	}

@@ -31,9 +31,6 @@ func (h *heap) free(ref arena.Ref) {
 	}
 }
 
-// shared reports whether a block has to be copied before it is written to.
-func (h *heap) shared(ref arena.Ref) bool { return h.frozen != nil && h.frozen.reads(ref) }
-
 func (h *heap) clone(ref arena.Ref) arena.Ref {
 	size := h.arena.Size(ref)
 	clone := h.alloc(size)

@@ -72,8 +72,7 @@ func (l *loader) node() {
 	n, ok := check.run(master)
 	// Trimming can leave Redis with a node of deleted entries only.
 	if l.require(ok, "invalid stream node") && n.live > 0 {
-		_, body := l.heap.node(l.addNode(master, n, len(check.body)))
-		copy(body, check.body)
+		copy(l.addNode(master, n, len(check.body)), check.body)
 		l.box.length += int(n.live)
 		l.top = check.top
 	}

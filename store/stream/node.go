@@ -2,6 +2,8 @@ package stream
 
 // A node is a header and the body of a listpack in Redis's layout, less the two
 // counts that open it there. Those are in the header, so offsets never shift.
+// The header is in the index: in front of the body it would push many a node
+// that Redis cuts just short of 4 KB into the next size class.
 //
 //	master:  field count, the fields, 0
 //	entry:   flags, ms, seq, the values, element count               (sameFields)
@@ -32,29 +34,22 @@ const (
 	idElements = 3
 
 	// markSpacing is how many entries a seek walks at most, in a node of the default size.
-	markSpacing = 8
-	marksMax    = 12
-
-	nodeHeaderSize = 24 + 2*marksMax
+	markSpacing = 11
+	marksMax    = 8
 )
 
 type node struct {
-	size          uint32 // of the body
-	elements      uint32 // in the body
-	fields        uint32 // of the master
+	block         arena.Ref // holds the body
+	size          uint32    // of the body
+	elements      uint32    // in the body
+	fields        uint32    // of the master
 	live, deleted uint32
 	head          uint32 // no live entry starts before this offset
 	// marks has the offset of every markSpacing-th entry after the first, or 0.
 	marks [marksMax]uint16
 }
 
-func (h *heap) node(ref arena.Ref) (*node, []byte) {
-	n := arena.At[node](h.arena, ref)
-	return n, h.arena.Bytes(ref+nodeHeaderSize, int(n.size))
-}
-
-// nodeBlockSize is rounded so that the header is aligned.
-func nodeBlockSize(bodySize int) int { return (nodeHeaderSize + bodySize + 7) &^ 7 }
+func (h *heap) body(n *node) []byte { return h.arena.Bytes(n.block, int(n.size)) }
 
 func (n *node) entries() int { return int(n.live + n.deleted) }
 

@@ -36,8 +36,7 @@ func (g *Group) ReleasedCount() int { return g.group().released }
 // PendingRange returns the least and the greatest pending ID, of which there must be one.
 func (g *Group) PendingRange() (first, last ID) {
 	pending := &g.group().pending
-	run := pending.upTo(&g.heap, MaxID())
-	return pending.leastKey(&g.heap, pending.root), run[len(run)-1].key
+	return pending.leastKey(&g.heap, pending.root), pending.last(&g.heap).key
 }
 
 // Delivery looks up a pending ID.

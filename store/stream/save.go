@@ -161,17 +161,16 @@ func (s *saver) rawID(id ID) {
 	s.w.Raw(raw[:])
 }
 
-func (s *saver) entries(it *item[arena.Ref]) {
+func (s *saver) entries(it *item[node]) {
 	s.w.Length(rawIDSize)
 	s.rawID(it.key)
-	n, body := s.node(it.value)
+	n := &it.value
 	live, deleted := n.counts()
 	var counts [2 * elementOverheadMax]byte
 	size := live.Put(counts[:])
 	size += deleted.Put(counts[size:])
-	// A view as long as the counts and the body together, for its length alone.
-	header, end := listpack.Frame(s.arena.Bytes(it.value, size+len(body)), int(n.elements)+2)
-	s.w.StringOf(header[:], counts[:size], body, end[:])
+	header, end := listpack.FrameOfSize(size+int(n.size), int(n.elements)+2)
+	s.w.StringOf(header[:], counts[:size], s.body(n), end[:])
 }
 
 func (s *saver) groups() {

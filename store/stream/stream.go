@@ -4,8 +4,7 @@
 // Entries are in nodes (node.go) that are cut where Redis cuts its own, since
 // approximate trimming shows the cuts. A tree (tree.go) indexes the nodes, and
 // more trees hold the groups (group.go) and the producers (producer.go). Every
-// block has one parent, on a path from the box; the only other pointer is the
-// box's shortcut to the last node.
+// block has one parent, on a path from the box, and no other pointer to it.
 //
 // Freezing copies the box. From then on a write copies the blocks on its path,
 // once each, and the snapshot frees the old ones (heap.go, save.go). Reference
@@ -18,15 +17,14 @@ import (
 )
 
 type box struct {
-	tail     item[arena.Ref] // the last of nodes
-	tailRoom int             // how large its body may grow in place
+	nodes    tree[node]
+	tailRoom int // the size of the last node's block
 	length   int
 	lastID   ID
 	added    int64
 
 	firstID      ID // 0-0 without entries
 	maxDeletedID ID
-	nodes        tree[arena.Ref]
 	groups       directory[group]
 	bytes        int // of all blocks but this one
 

@@ -101,6 +101,17 @@ func (t *tree[T]) upTo(h *heap, id ID) []item[T] {
 	return items[:floor(items, id)+1]
 }
 
+// last returns the last item, to read, of a tree that has one.
+func (t *tree[T]) last(h *heap) *item[T] {
+	ref := t.root
+	for h.page(ref).height > 0 {
+		children := h.children(ref)
+		ref = children[len(children)-1].value
+	}
+	items := itemsOf[T](h, ref)
+	return &items[len(items)-1]
+}
+
 // from returns the items at or after id in the first leaf that has any.
 func (t *tree[T]) from(h *heap, id ID) []item[T] {
 	for ref := t.root; ref != 0; {

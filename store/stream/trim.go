@@ -1,9 +1,5 @@
 package stream
 
-import (
-	"github.com/kermes-db/kermes/store/arena"
-)
-
 // RefPolicy says what deleting an entry does about the groups.
 type RefPolicy uint8
 
@@ -27,8 +23,9 @@ func (s *Stream) Delete(id ID) bool {
 	if c.node.live == 1 {
 		s.dropNode(c.master)
 	} else {
+		end := c.end()
 		n, body := s.editNode(c.master)
-		n.bury(body, c.offset, c.end())
+		n.bury(body, c.offset, end)
 	}
 	b := s.box
 	b.length--
@@ -42,21 +39,18 @@ func (s *Stream) Delete(id ID) bool {
 }
 
 func (h *heap) editNode(master ID) (*node, []byte) {
-	ref := h.box.nodes.edit(h, master)
-	if h.own(ref); master == h.box.tail.key {
-		h.box.tail.value = *ref
-	}
-	return h.node(*ref)
+	n := h.box.nodes.edit(h, master)
+	h.own(&n.block)
+	return n, h.body(n)
 }
 
 func (h *heap) dropNode(master ID) {
-	var ref arena.Ref
-	h.box.nodes.remove(h, master, &ref)
-	h.free(ref)
-	if master == h.box.tail.key {
-		h.box.tail = item[arena.Ref]{}
-		if run := h.box.nodes.upTo(h, master); len(run) > 0 {
-			h.setTail(run[len(run)-1])
+	var n node
+	nodes := &h.box.nodes
+	nodes.remove(h, master, &n)
+	if h.free(n.block); nodes.count > 0 {
+		if tail := nodes.last(h); tail.key.Less(master) {
+			h.box.tailRoom = h.arena.Size(tail.value.block)
 		}
 	}
 }
@@ -82,6 +76,9 @@ type Trim struct {
 	// Limit, unless 0, stops before a node that could take the count above it.
 	Limit  int64
 	Policy RefPolicy
+
+	// Reached is set to the last ID deleted, except under KeepRef.
+	Reached ID
 }
 
 // covers reports whether the entry id is to go, being the oldest of length.
@@ -104,25 +101,26 @@ func (s *Stream) Trim(t *Trim) int {
 	}
 	edited := false
 	for run := b.nodes.from(&s.heap, ID{}); len(run) > 0; {
-		master := run[0].key
-		n, body := s.node(run[0].value)
+		master, n := run[0].key, &run[0].value
 		if t.Limit > 0 && int64(before-b.length)+int64(n.live) > t.Limit || readByAll.Less(master) {
 			break
 		}
 		var last ID
 		if t.ByID {
+			body := s.body(n)
 			last, _ = idAt(body, entryBefore(body, len(body)), master)
 		}
 		whole := t.covers(last, b.length-int(n.live)+1)
 		switch {
 		case t.Policy != KeepRef || !whole && !t.Approximate:
-			s.trimInside(run[0], t, readByAll, &edited)
+			s.trimInside(master, n, t, readByAll, &edited)
 		case whole:
 			s.editOnce(&edited)
 			b.length -= int(n.live)
 			s.dropNode(master)
 		}
 		if !whole {
+			// As in Redis, even if entries that Acked spared leave more than MaxLen.
 			break
 		}
 		run = b.nodes.after(&s.heap, master)
@@ -141,10 +139,10 @@ func (s *Stream) editOnce(edited *bool) {
 }
 
 // trimInside deletes entries of one node one by one.
-func (s *Stream) trimInside(it item[arena.Ref], t *Trim, readByAll ID, edited *bool) {
-	n, body := s.node(it.value)
+func (s *Stream) trimInside(master ID, n *node, t *Trim, readByAll ID, edited *bool) {
+	body := s.body(n)
 	for offset, end, owned := int(n.head), 0, false; offset < len(body); offset = end {
-		id, content := idAt(body, offset, it.key)
+		id, content := idAt(body, offset, master)
 		if end = n.entryEnd(body, body[offset], content); body[offset]&flagDeleted != 0 {
 			continue
 		}
@@ -156,7 +154,7 @@ func (s *Stream) trimInside(it item[arena.Ref], t *Trim, readByAll ID, edited *b
 		}
 		if !owned {
 			s.editOnce(edited)
-			n, body = s.editNode(it.key)
+			n, body = s.editNode(master)
 			owned = true
 		}
 		if t.Policy == DelRef {
@@ -164,10 +162,11 @@ func (s *Stream) trimInside(it item[arena.Ref], t *Trim, readByAll ID, edited *b
 		}
 		n.bury(body, offset, end)
 		s.box.length--
+		t.Reached = id
 	}
 	// Redis keeps a node that is emptied this way, and then cannot load its own dump.
 	if n.live == 0 {
-		s.dropNode(it.key)
+		s.dropNode(master)
 	}
 }
 

@@ -25,8 +25,8 @@ const freedBlocksMax = 512
 // Free implements store.Type.
 func (Type) Free(s *store.Store, ref arena.Ref) bool {
 	h, budget := heapOf(s.Arena, ref), freedBlocksMax
-	freeNode := func(ref *arena.Ref) bool {
-		h.free(*ref)
+	freeNode := func(n *node) bool {
+		h.free(n.block)
 		budget--
 		return true
 	}
@@ -45,10 +45,7 @@ func (Type) Copy(s *store.Store, ref arena.Ref) arena.Ref {
 	h := heapOf(s.Arena, ref)
 	b := h.box
 	b.bytes = 0
-	b.nodes.detach(&h, func(ref *arena.Ref) {
-		*ref = h.clone(*ref)
-		b.tail.value = *ref
-	})
+	b.nodes.detach(&h, func(n *node) { n.block = h.clone(n.block) })
 	b.groups.detach(&h, func(g *group) { g.detach(&h) })
 	b.producers.detach(&h, func(p *producer) {
 		p.tokens.detach(&h, nil)

@@ -38,6 +38,9 @@ func AlignStreamInfo(a, b *harness.Reply, slack int64) {
 		switch name {
 		case "radix-tree-nodes":
 			itemB.Int = itemA.Int
+		case "radix-tree-keys":
+			// Redis also counts a node that trimming has left without entries.
+			itemB.Int = max(itemA.Int, itemB.Int)
 		case "seen-time", "active-time", "idle", "inactive":
 			AlignTimes(itemA, itemB, slack)
 		case "pending":

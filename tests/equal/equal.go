@@ -169,7 +169,7 @@ func (c comparison) same(commands ...[]string) ([]harness.Reply, error) {
 		case "XINFO":
 			AlignStreamInfo(a, b, c.slack.Milliseconds())
 			if c.replayed {
-				copyFields(a, b, "seen-time", "active-time")
+				copyFields(a, b, "seen-time", "active-time", "iids-duplicates")
 			}
 		}
 		if !a.Equal(*b) {

@@ -94,15 +94,17 @@ func (o *trimOptions) finish(c *command.Call, mustTrim bool) error {
 	return nil
 }
 
-// appendTrim adds the options that repeat a trim exactly. Whatever its rule was,
-// it deleted the oldest of the entries that its policy allows.
-func appendTrim(b effect.Builder, s *stream.Stream, policy stream.RefPolicy) {
-	switch b.Word("MAXLEN").Int(int64(s.Len())); policy {
-	case stream.DelRef:
-		b.Word("DELREF")
-	case stream.Acked:
-		b.Word("ACKED")
-	case stream.KeepRef:
+// appendTrim adds the options that repeat a trim exactly, wherever the reader's nodes are cut.
+func appendTrim(b effect.Builder, s *stream.Stream, done *stream.Trim) {
+	switch next, ok := done.Reached.Next(); {
+	case done.Policy == stream.KeepRef:
+		b.Word("MAXLEN").Int(int64(s.Len()))
+	case done.Policy == stream.DelRef:
+		b.Word("MAXLEN").Int(int64(s.Len())).Word("DELREF")
+	case ok:
+		appendID(b.Word("MINID"), next).Word("ACKED")
+	default:
+		b.Word("MAXLEN").Int(0).Word("ACKED")
 	}
 }
 
@@ -133,7 +135,7 @@ func xtrim(c *command.Call) error {
 	if deleted > 0 {
 		countChanges(c, deleted-1)
 		s.Key.Notify(event.Stream, "xtrim")
-		appendTrim(c.PropagateAs("XTRIM").Arg(c.Args[1]), &s, o.Policy)
+		appendTrim(c.PropagateAs("XTRIM").Arg(c.Args[1]), &s, &o.Trim)
 	}
 	return c.ReplyInt(deleted)
 }
@@ -303,14 +305,14 @@ func (a *addition) propagate(c *command.Call, s *stream.Stream, id, token []byte
 	key := c.Args[1]
 	add := c.PropagateAs("XADD").Arg(key)
 	if trimmed && a.producer == nil {
-		appendTrim(add, s, a.Policy)
+		appendTrim(add, s, &a.Trim)
 	}
 	add.Arg(id).Args(a.content)
 	if a.producer != nil {
 		// The entry has to be there when its token is recorded.
 		c.PropagateAs("XIDMPRECORD").Arg(key).Arg(a.producer).Arg(token).Arg(id)
 		if trimmed {
-			appendTrim(c.PropagateAs("XTRIM").Arg(key), s, a.Policy)
+			appendTrim(c.PropagateAs("XTRIM").Arg(key), s, &a.Trim)
 		}
 	}
 }

@@ -109,7 +109,7 @@ func xclaim(c *command.Call) (err error) {
 	if d.visit(c, c.Args[3]); d.group.LastID().Less(o.lastID) {
 		d.group.SetPosition(o.lastID, d.group.EntriesRead())
 		countChanges(c, 1)
-		d.propagatePosition(c)
+		d.propagatePosition(c, &s)
 	}
 	header, taken, at := c.Reply.Defer(), 0, s.Cursor()
 	for _, id := range ids {

@@ -39,6 +39,7 @@ func xreadgroup(c *command.Call) error {
 		if d.visit(c, r.consumer); after[i] == stream.MaxID() {
 			r.serveNew(c, &s, &d)
 		} else {
+			r.claims = false // In Redis CLAIM ends here for the later keys too.
 			r.serveHistory(c, &s, &d, after[i])
 		}
 	}
@@ -109,9 +110,20 @@ func endClaim(b effect.Builder, time, count int64) {
 	b.Word("TIME").Int(time).Word("RETRYCOUNT").Int(count).Word("FORCE").Word("JUSTID")
 }
 
-func (d *delivery) propagatePosition(c *command.Call) {
+func (d *delivery) propagatePosition(c *command.Call, s *stream.Stream) {
+	setAdded := func(added int64) {
+		appendID(c.PropagateAs("XSETID").Arg(d.key), s.LastID()).Word("ENTRIESADDED").Int(added)
+	}
+	read := d.group.EntriesRead()
+	// After a wrong ENTRIESREAD, reading can count past what SETID accepts.
+	overshot := read > s.Added()
+	if overshot {
+		setAdded(read)
+	}
 	b := c.PropagateAs("XGROUP").Word("SETID").Arg(d.key).Arg(d.group.Name())
-	appendID(b, d.group.LastID()).Word("ENTRIESREAD").Int(d.group.EntriesRead())
+	if appendID(b, d.group.LastID()).Word("ENTRIESREAD").Int(read); overshot {
+		setAdded(s.Added())
+	}
 }
 
 // oneMore counts another delivery. XNACK's FATAL sets the greatest count, which stays.
@@ -162,6 +174,9 @@ func (r *reading) serveNew(c *command.Call, s *stream.Stream, d *delivery) {
 	}
 	if hasNew {
 		written += r.deliverFrom(c, &at, d, r.count-int64(written))
+		if propagating(c) {
+			d.propagatePosition(c, s)
+		}
 	}
 	if r.count != 1 {
 		c.Reply.SetArray(header, written)
@@ -230,9 +245,6 @@ func (r *reading) deliverFrom(c *command.Call, at *stream.Cursor, d *delivery, c
 				endClaim(claim, now, 1)
 			}
 		}
-	}
-	if propagating(c) {
-		d.propagatePosition(c)
 	}
 	return written
 }
