@@ -99,10 +99,15 @@ func (m *mirror) checkSnapshots() error {
 	for _, way := range []struct {
 		topic    string
 		from, to *harness.Server
-	}{{"saving", m.subject, m.server}, {"loading", m.server, m.subject}} {
+		compare  func(from, to *harness.Server) error
+	}{
+		{"saving", m.subject, m.server, func(from, to *harness.Server) error { return equal.Data(from, to, 0) }},
+		// Loading makes the subject's blocked consumers read again, and so be seen.
+		{"loading", m.server, m.subject, equal.Replica},
+	} {
 		err := harness.CopyByDump(way.from, way.to)
 		if err == nil {
-			err = equal.Data(way.from, way.to, 0)
+			err = way.compare(way.from, way.to)
 		}
 		if err != nil {
 			return differ(way.topic, "the data against what its dump loads to: %v", err)

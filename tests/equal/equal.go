@@ -24,7 +24,7 @@ func Data(a, b *harness.Server, slack time.Duration) error {
 }
 
 // Replica is Data for a server that has replayed the other's effects. All times must be exact,
-// except when consumers were last seen and active, which effects do not carry.
+// except when consumers were last seen and active. Effects carry neither, nor the count of repeated entries.
 func Replica(primary, replica *harness.Server) error {
 	return comparison{replayed: true}.run(primary, replica)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 
 	"github.com/zeebo/xxh3"
 
@@ -23,16 +24,23 @@ func producerSpecs() []*command.Spec {
 	}}
 }
 
-// tokenOf is IDMPAUTO's idempotent ID: a hash of the pairs, whatever their order.
-func tokenOf(content [][]byte) [16]byte {
-	var sum xxh3.Uint128
+// tokenOf is IDMPAUTO's idempotent ID: a hash of the pairs, whatever their
+// order. Dumps hold these, so it has to be Redis's.
+func tokenOf(content [][]byte) (token [16]byte) {
+	var sum, xor xxh3.Uint128
+	var hasher xxh3.Hasher
 	for i := 0; i < len(content); i += 2 {
-		pair := xxh3.Hash128Seed(content[i+1], xxh3.Hash(content[i]))
-		sum.Lo, sum.Hi = sum.Lo+pair.Lo, sum.Hi+pair.Hi
+		var length [8]byte
+		binary.LittleEndian.PutUint64(length[:], uint64(len(content[i])))
+		hasher.Reset()
+		for _, part := range [...][]byte{content[i], length[:], content[i+1]} {
+			_, _ = hasher.Write(part) // It cannot fail.
+		}
+		pair := hasher.Sum128()
+		sum.Lo, sum.Hi, xor.Lo, xor.Hi = sum.Lo+pair.Lo, sum.Hi+pair.Hi, xor.Lo^pair.Lo, xor.Hi^pair.Hi
 	}
-	var token [16]byte
-	binary.LittleEndian.PutUint64(token[:], sum.Lo)
-	binary.LittleEndian.PutUint64(token[8:], sum.Hi)
+	binary.LittleEndian.PutUint64(token[:], sum.Lo^bits.RotateLeft64(xor.Hi, 1))
+	binary.LittleEndian.PutUint64(token[8:], sum.Hi^bits.RotateLeft64(xor.Lo, 1))
 	return token
 }
 
