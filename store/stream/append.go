@@ -75,7 +75,8 @@ func (s *Stream) startNode(id ID, content [][]byte, room int) *item[node] {
 	for i := 0; i < len(content); i += 2 {
 		size += listpack.FromBytes(content[i]).Size()
 	}
-	n := node{size: uint32(size), head: uint32(size), fields: uint32(fields.Int()), elements: uint32(fields.Int()) + 2}
+	n := node{size: uint32(size), head: uint32(size)}
+	n.addElements(len(content)/2 + 2)
 	body := s.addNode(id, n, max(room, size+entrySize(ID{}, content, true)))
 	at := fields.Put(body)
 	for i := 0; i < len(content); i += 2 {
@@ -109,7 +110,7 @@ const (
 
 func (s *Stream) appendTo(tail *item[node], id ID, content [][]byte, contentSize int) {
 	n := &tail.value
-	same, start := n.hasFields(s.body(n), content), int(n.size)
+	same, start := hasFields(s.body(n), content), int(n.size)
 	delta := ID{id.Ms - tail.key.Ms, id.Seq - tail.key.Seq}
 	if room := s.box.tailRoom; start+contentSize+len(content)*elementOverheadMax+entryOverheadMax > room {
 		if size := start + entrySize(delta, content, same); size > room {
@@ -130,17 +131,17 @@ func (s *Stream) appendTo(tail *item[node], id ID, content [][]byte, contentSize
 		at += listpack.FromBytes(content[i]).Put(body[at:])
 	}
 	n.size = uint32(putInt(body, at, elements))
-	n.elements += uint32(elements) + 1
+	n.addElements(int(elements) + 1)
 	n.mark(start)
 	n.live++
 }
 
 // hasFields reports whether the fields of content are the master's.
-func (n *node) hasFields(body []byte, content [][]byte) bool {
-	if int(n.fields) != len(content)/2 {
+func hasFields(body []byte, content [][]byte) bool {
+	fields, at := intAt(body, 0)
+	if int(fields) != len(content)/2 {
 		return false
 	}
-	_, at := intAt(body, 0)
 	for i := 0; i < len(content); i += 2 {
 		var field listpack.Element
 		var scratch listpack.Scratch

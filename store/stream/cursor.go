@@ -80,7 +80,7 @@ func (c *Cursor) Next() bool { return c.forward(c.end()) }
 // Previous moves to the preceding entry.
 func (c *Cursor) Previous() bool { return c.backward(c.offset) }
 
-func (c *Cursor) end() int { return c.node.entryEnd(c.body, c.body[c.offset], c.content) }
+func (c *Cursor) end() int { return entryEnd(c.body, c.body[c.offset], c.content) }
 
 // land stands on the entry at offset and reports whether it is live.
 func (c *Cursor) land(offset int) bool {

@@ -82,7 +82,8 @@ func (l *loader) node() {
 type nodeCheck struct {
 	body     []byte
 	offset   int
-	elements int // from offset on
+	elements int   // from offset on
+	fields   int64 // of the master
 	top      ID
 	failed   bool
 }
@@ -113,12 +114,13 @@ func (c *nodeCheck) skipFields(count int64, elements int) {
 func (c *nodeCheck) run(master ID) (n node, ok bool) {
 	live, deleted := c.int(), c.int()
 	c.body, c.offset = c.body[c.offset:], 0
-	n.size, n.elements = uint32(len(c.body)), uint32(c.elements)
-	fields := c.int()
-	if c.skipFields(fields, 1); c.int() != 0 || live > 0 && !c.top.Less(master) {
+	n.size = uint32(len(c.body))
+	n.addElements(c.elements)
+	c.fields = c.int()
+	if c.skipFields(c.fields, 1); c.int() != 0 || live > 0 && !c.top.Less(master) {
 		return n, false
 	}
-	n.fields, n.head = uint32(fields), uint32(c.offset)
+	n.head = uint32(c.offset)
 	for c.elements > 0 && !c.failed {
 		c.entry(&n, master)
 	}
@@ -131,7 +133,7 @@ func (c *nodeCheck) entry(n *node, master ID) {
 	flags := c.int()
 	id := ID{master.Ms + uint64(c.int()), master.Seq + uint64(c.int())}
 	if flags&flagSameFields != 0 {
-		c.skipFields(int64(n.fields), 1)
+		c.skipFields(c.fields, 1)
 	} else {
 		c.skipFields(c.int(), 2)
 	}

@@ -30,23 +30,32 @@ const (
 	// flagsSize is the size of the flags as an element, whose first byte is their value.
 	flagsSize = 2
 
+	// A listpack element that starts below tagShortString is that integer. The
+	// next shortStrings tags are the lengths of strings.
+	tagShortString = 0x80
+	shortStrings   = 64
+
 	// idElements counts flags, ms and seq.
 	idElements = 3
 
 	// markSpacing is how many entries a seek walks at most, in a node of the default size.
-	markSpacing = 11
-	marksMax    = 8
+	markSpacing = 25
+	marksMax    = 3
 )
 
+// With its key a node takes 48 bytes of the index, just under what Redis spends on one.
 type node struct {
 	block         arena.Ref // holds the body
 	size          uint32    // of the body
-	elements      uint32    // in the body
-	fields        uint32    // of the master
 	live, deleted uint32
 	head          uint32 // no live entry starts before this offset
+	elements      uint16 // in the body; like a listpack's, the count stops at its greatest value
 	// marks has the offset of every markSpacing-th entry after the first, or 0.
 	marks [marksMax]uint16
+}
+
+func (n *node) addElements(count int) {
+	n.elements = uint16(min(int(n.elements)+count, math.MaxUint16))
 }
 
 func (h *heap) body(n *node) []byte { return h.arena.Bytes(n.block, int(n.size)) }
@@ -77,7 +86,7 @@ func (n *node) mark(offset int) {
 
 // intAt reads an element that is known to be an integer.
 func intAt(body []byte, offset int) (value int64, next int) {
-	if tag := body[offset]; tag <= math.MaxInt8 {
+	if tag := body[offset]; tag < tagShortString {
 		return int64(tag), offset + 2
 	}
 	return longIntAt(body, offset)
@@ -96,14 +105,21 @@ func idAt(body []byte, offset int, master ID) (id ID, content int) {
 }
 
 // entryEnd returns the end of the entry with the given flags and content.
-func (n *node) entryEnd(body []byte, flags byte, content int) int {
-	elements := int(n.fields)
+func entryEnd(body []byte, flags byte, content int) int {
+	elements, _ := intAt(body, 0)
 	if flags&flagSameFields == 0 {
 		pairs, first := intAt(body, content)
-		elements, content = 2*int(pairs), first
+		elements, content = 2*pairs, first
 	}
 	for range elements + 1 {
-		content = listpack.Next(body, content)
+		// The commonest elements are measured without a call.
+		if tag := int(body[content]); tag < tagShortString {
+			content += 2
+		} else if tag < tagShortString+shortStrings {
+			content += tag - tagShortString + 2
+		} else {
+			content = listpack.Next(body, content)
+		}
 	}
 	return content
 }
@@ -136,7 +152,7 @@ func (n *node) seek(body []byte, master, id ID) int {
 		if body[offset]&flagDeleted == 0 && !found.Less(id) {
 			break
 		}
-		offset = n.entryEnd(body, body[offset], content)
+		offset = entryEnd(body, body[offset], content)
 	}
 	return offset
 }

@@ -143,7 +143,7 @@ func (s *Stream) trimInside(master ID, n *node, t *Trim, readByAll ID, edited *b
 	body := s.body(n)
 	for offset, end, owned := int(n.head), 0, false; offset < len(body); offset = end {
 		id, content := idAt(body, offset, master)
-		if end = n.entryEnd(body, body[offset], content); body[offset]&flagDeleted != 0 {
+		if end = entryEnd(body, body[offset], content); body[offset]&flagDeleted != 0 {
 			continue
 		}
 		if !t.covers(id, s.box.length) || readByAll.Less(id) {
