@@ -186,24 +186,13 @@ func (f *Field) place(k *store.Key, value listpack.Element, deadline int64) {
 }
 
 func placeOf(body []byte, deadline int64) (offset int) {
-	if deadline == store.NoDeadline {
+	if deadline == store.NoDeadline || len(body) == 0 {
 		return len(body)
 	}
-	// A new deadline is usually the latest, so start there if all fields have one.
-	for offset = len(body); offset > 0; offset = listpack.Skip(body, offset, -strideOf(triples)) {
-		e, _ := listpack.At(body, listpack.Prev(body, offset))
-		if e.Int() == store.NoDeadline {
-			return placeFromStart(body, deadline)
-		}
-		if e.Int() < deadline {
-			break
-		}
+	// A new deadline is usually the latest.
+	if last, _ := listpack.At(body, listpack.Prev(body, len(body))); last.Int() != store.NoDeadline && last.Int() < deadline {
+		return len(body)
 	}
-	return offset
-}
-
-// placeFromStart needs a field without a deadline to stop at.
-func placeFromStart(body []byte, deadline int64) (offset int) {
 	for {
 		other, next := deadlineOf(body, offset)
 		if other >= deadline || other == store.NoDeadline {
