@@ -225,10 +225,10 @@ func (k *Keeper) stampDump(path string) (fields []rdb.Field, saved func()) {
 	switch next := k.nextIncrement(); {
 	case k.current != nil:
 		position = k.current.End()
+	case k.state == broken && !k.unrelated:
+		position = k.brokeAt // Not the next increment's end: a later try makes that file anew.
 	case next != nil:
 		position = next.End()
-	case k.state == broken && !k.unrelated:
-		position = k.brokeAt
 	default:
 		return nil, nil
 	}

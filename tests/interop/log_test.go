@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kermes-db/kermes/tests/differential"
 	"github.com/kermes-db/kermes/tests/equal"
 	"github.com/kermes-db/kermes/tests/harness"
 )
@@ -76,4 +77,20 @@ func copyLog(t *testing.T, dir string) string {
 	copied := t.TempDir()
 	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
 	return copied
+}
+
+// TestRandomLogsLoad matters because a logged command that fails stops the start.
+func TestRandomLogsLoad(t *testing.T) {
+	program, ownDir := harness.BuildKermes(t), t.TempDir()
+	flags := []string{"--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0", "--locale-collate", "C"}
+	reference := harness.StartPeer(t, harness.Redis, flags...)
+	_, err := differential.Run(differential.Options{
+		Reference: reference, Seed: *seed, Commands: *commands / 8,
+		LaunchSubject: func() (*harness.Server, error) { return harness.Launch(program, append(flags, "--dir", ownDir)...) },
+	})
+	require.NoError(t, err)
+	for _, dir := range []string{ownDir, reference.Dir} {
+		redis := harness.StartPeer(t, harness.Redis, append(flags, "--dir", copyLog(t, dir))...)
+		require.NoError(t, equal.Replica(redis, harness.StartProgram(t, program, append(flags, "--dir", copyLog(t, dir))...)))
+	}
 }
