@@ -129,10 +129,26 @@ func loadMembers(k *store.Key, r *rdbcodec.Reader) {
 // returns how many were new.
 func addBatch(k *store.Key, members []Member) (added int) {
 	if k.Boxed() {
-		collection.Warm(collection.TableOf(k), members, 1)
+		return addBatchToTable(k, members)
 	}
 	for _, m := range members {
 		if Add(k, m) {
+			added++
+		}
+	}
+	return added
+}
+
+func addBatchToTable(k *store.Key, members []Member) (added int) {
+	var probes collection.Probes
+	var scratch listpack.Scratch
+	t := collection.TableOf(k)
+	probes.Start(t, members, 1)
+	for i, m := range members {
+		member := m.Bytes(&scratch)
+		if e, hash := probes[i].Finish(t, member); !e.Exists() {
+			k.Edit()
+			t.Insert(member, hash, table.NoValue, table.NoDeadline)
 			added++
 		}
 	}
