@@ -4,10 +4,10 @@ package transport
 // work over cores and suits anything that is a net.Conn, such as TLS.
 //
 // The reader is redcon's, and the link is the net.Conn that redcon reads from.
-// Of each read from the socket, redcon is shown only the plain frames at the
-// front; it has no limits and mishandles the others. The bytes then go to the
-// executor together with the commands that redcon made of them. Whatever is
-// inline, large, unfinished or wrong is just bytes, for the connection's own
+// Of each short read from the socket, redcon is shown only the plain frames at
+// the front; it has no limits and mishandles the others. The bytes then go to the
+// executor together with the commands that redcon made of them. A long read, and
+// whatever is inline, unfinished or wrong, is just bytes, for the connection's own
 // Framer: that alone knows whether an AUTH earlier in the pipeline succeeded.
 //
 // The writer empties a queue, so neither the executor nor the reader ever waits
@@ -35,9 +35,10 @@ const (
 	readerBytesMax     = 256 << 10
 	readerIdleBytesMax = 20 << 10
 	readerGrowth       = 16
-	// redconBytesMax bounds what redcon parses of one read, since it never
-	// gives back a buffer that it has grown.
-	redconBytesMax = 16 << 10
+	// redconBytesMax is the largest read that redcon parses. It allocates three
+	// times for each command, which vanishes beside the system calls of a short
+	// read but is a quarter of all the work for a deep pipeline.
+	redconBytesMax = 512
 	// writerSlicesMax is the most slices in one vectored write.
 	writerSlicesMax = 16
 )
@@ -77,6 +78,7 @@ type goroutineLink struct {
 	read       event
 	unparsed   []byte        // plain frames that redcon has yet to see
 	readSize   int           // of the next buffer
+	burst      int           // bytes since a read last had room to spare
 	scratch    [][]byte      // for finding plain frames
 	inFlight   chan struct{} // full while the executor has a read to pick up
 
@@ -197,13 +199,17 @@ func (l *goroutineLink) readSocket() {
 	buffer := l.hub.pool.Get(l.readSize)
 	size, err := l.Conn.Read(buffer.Bytes)
 	l.read = event{kind: eventRead, link: l, buffer: buffer, size: size, err: err}
-	if size == len(buffer.Bytes) {
+	if l.burst += size; size == len(buffer.Bytes) {
 		l.readSize = min(l.readSize*readerGrowth, readerBytesMax)
 	} else {
-		l.readSize = min(max(2*size, readerBytesMin), readerIdleBytesMax)
+		// Going by the last read alone would split every pipeline of this size again.
+		l.readSize, l.burst = min(max(2*l.burst, readerBytesMin), readerIdleBytesMax), 0
 	}
 
-	front, plain := buffer.Bytes[:min(size, redconBytesMax)], 0
+	if size > redconBytesMax {
+		return
+	}
+	front, plain := buffer.Bytes[:size], 0
 	for frame := -1; frame != 0; plain += frame {
 		l.scratch, frame = resp.SlicePlain(l.scratch[:0], front[plain:])
 	}

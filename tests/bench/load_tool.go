@@ -30,7 +30,8 @@ type tool struct {
 	keyspace int // The range of each number in the command.
 	pipeline int
 	clients  int
-	want     string // The reply, as in a transcript, if it is always the same.
+	flags    []string // Further ones, which win over the usual.
+	want     string   // The reply, as in a transcript, if it is always the same.
 }
 
 // piped is the usual load: 50 clients that each keep a pipeline full.
@@ -85,7 +86,7 @@ func (t tool) run(server *contestant, requests int, begin, end func()) (perSecon
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), runTimeMax)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, program, slices.Concat(args, command)...)
+	cmd := exec.CommandContext(ctx, program, slices.Concat(args, t.flags, command)...)
 	var complaints bytes.Buffer
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaints
 	begin()
