@@ -34,6 +34,9 @@ func (s *Store) BeginCompaction(all bool) *Compaction {
 // Missed is the bytes of the slabs that a finished walk should have emptied and did not.
 func (c *Compaction) Missed() int64 { return c.missed }
 
+// Progress goes from 0 to at most 1.
+func (c *Compaction) Progress() float64 { return c.slabs.Progress() }
+
 // Finish takes all remaining steps.
 func (c *Compaction) Finish() {
 	for done := false; !done; {

@@ -65,7 +65,7 @@ type Type interface {
 	// Since the last call the box may have moved or changed, or be another one.
 	Compact(s *Store, box arena.Ref, cursor uint64) (next uint64)
 	// Size is the bytes that a box takes, estimated from samples elements, or
-	// measured on all when samples is 0.
+	// measured on all when samples is 0. The box may just have been emptied.
 	Size(s *Store, box arena.Ref, samples int) int
 	// Digest adds the value to sum as Redis does.
 	Digest(v Value, sum *digest.Sum)

@@ -100,9 +100,9 @@ type Hooks struct {
 	// ResetStats is called by CONFIG RESETSTAT.
 	ResetStats []func()
 	// CountedBytes are memory outside the arena that is held against maxmemory.
-	CountedBytes []func() int
+	CountedBytes []Gauge
 	// UncountedBytes are buffers of effects. They are not, since each eviction would add to them.
-	UncountedBytes []func() int
+	UncountedBytes []Gauge
 	// ScriptNeedsMemory is the DenyOOM flag of a command that runs a script.
 	ScriptNeedsMemory func(*command.Spec, [][]byte) bool
 	// DescribeClient returns a line of CLIENT LIST, without its end.
@@ -138,7 +138,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.clock.start(s)
 	e.Memory = memory.NewGovernor(s, cfg)
 	e.Compactor = memory.NewCompactor(s, cfg, e.Memory)
-	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, e.Tracker.Bytes)
+	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, Gauge{"tracking.table", e.Tracker.Bytes})
 	e.AddJob(e.Expiry)
 	e.AddJob(e.Memory)
 	e.AddJob(e.Compactor)

@@ -88,9 +88,15 @@ func (e *Executor) MeasureClients() int64 {
 	return e.clientMemory.total
 }
 
-func sum(sizes []func() int) (total int64) {
-	for _, size := range sizes {
-		total += int64(size())
+// Gauge is some memory outside the arena, under its name in MEMORY STATS.
+type Gauge struct {
+	Name  string
+	Bytes func() int
+}
+
+func sum(gauges []Gauge) (total int64) {
+	for _, gauge := range gauges {
+		total += int64(gauge.Bytes())
 	}
 	return total
 }

@@ -14,7 +14,7 @@ const (
 	reclaimableMin = 1 << 20 // bytes
 	usualShare     = 20
 	// Once the slabs exceed maxmemory by urgentShare, a smaller gain will do and
-	// there is no bound on the time; at strainedShare writers wait.
+	// there is no bound on the time. Writers are paced to keep them within strainedShare.
 	urgentShare     = 50
 	urgentGainShare = 64
 	strainedShare   = 16
@@ -33,6 +33,7 @@ type Compactor struct {
 
 	walk       *store.Compaction
 	hopedFor   int64 // bytes
+	beganAt    int64 // the slabs' size when the walk began
 	timeLeft   time.Duration
 	resting    int
 	lookedAt   int64 // the slabs' size when a walk was last considered
@@ -81,12 +82,23 @@ func (c *Compactor) consider() {
 	// Garbage and a lowered limit are about to change which slabs are sparse.
 	worthwhile := c.hopedFor >= max(reclaimableMin, a.Used()/share) && c.resting == 0 && !c.store.HasGarbage() && !c.governor.Descending()
 	if c.wantedOnce || worthwhile && c.config.ActiveDefrag {
-		c.walk, c.wantedOnce = c.store.BeginCompaction(false), false
+		c.walk, c.beganAt, c.wantedOnce = c.store.BeginCompaction(false), a.Active(), false
 	}
 }
 
-// Strained reports whether writers must wait for the walk, to keep the process near maxmemory.
-func (c *Compactor) Strained() bool { return c.walk != nil && c.exceeds(c.tolerated, strainedShare) }
+// Strained reports whether writers must wait for the walk, to keep the process
+// near maxmemory. Slabs empty only as it ends, so the room that is left until
+// then is handed out as it advances: writers slow down instead of stopping.
+func (c *Compactor) Strained() bool {
+	if c.walk == nil || !c.exceeds(c.tolerated, urgentShare) {
+		return false
+	}
+	most := c.tolerated + c.tolerated/strainedShare
+	first := max(c.beganAt, c.tolerated+c.tolerated/urgentShare)
+	// Even slabs that began too large may grow, though by less than the walk will win.
+	room := max(most-first, min(c.hopedFor/2, c.tolerated/urgentGainShare))
+	return c.store.Arena.Active() > first+int64(float64(room)*c.walk.Progress())
+}
 
 // Pending implements executor.Job.
 func (c *Compactor) Pending() bool {

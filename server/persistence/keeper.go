@@ -92,7 +92,7 @@ func New(e *executor.Executor, saver *snapshots.Saver, files disk.FS, types []st
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, func() { k.rewrites.count, k.delayedSyncs = 0, 0 })
 	e.Info.Add(info.Persistence, k.report)
 	bufferBytes := func() int { return cap(k.buffered()) }
-	e.Hooks.UncountedBytes = append(e.Hooks.UncountedBytes, bufferBytes)
+	e.Hooks.UncountedBytes = append(e.Hooks.UncountedBytes, executor.Gauge{Name: "aof.buffer", Bytes: bufferBytes})
 	e.Info.Add(info.Memory, func(w *info.Writer) { w.Count("mem_aof_buffer", bufferBytes()) })
 	return k
 }

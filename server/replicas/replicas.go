@@ -78,7 +78,7 @@ func Family(e *executor.Executor, walker *snapshots.Walker) command.Family {
 			_ = r.job.Wait() // It closes the file.
 		}
 	})
-	e.Hooks.UncountedBytes = append(e.Hooks.UncountedBytes, f.bufferBytes)
+	e.Hooks.UncountedBytes = append(e.Hooks.UncountedBytes, executor.Gauge{Name: "clients.slaves", Bytes: f.bufferBytes})
 	e.Info.Add(info.Memory, func(w *info.Writer) { w.Count("mem_clients_slaves", f.bufferBytes()) })
 	e.Info.Add(info.Replication, f.report)
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("sync_full", f.syncs) })

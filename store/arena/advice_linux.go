@@ -12,6 +12,3 @@ func adviseHugePages(memory []byte, wanted bool) {
 	// A kernel without huge pages refuses, and serves ordinary ones.
 	_ = unix.Madvise(memory, advice)
 }
-
-// populate makes memory resident without changing it. Before Linux 5.14 that is left to its first use.
-func populate(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }

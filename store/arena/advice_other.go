@@ -7,5 +7,3 @@ import "golang.org/x/sys/unix"
 const releaseAdvice = unix.MADV_FREE
 
 func adviseHugePages([]byte, bool) {}
-
-func populate([]byte) {}

@@ -42,15 +42,17 @@ const (
 
 // Arena is a heap of blocks.
 type Arena struct {
-	bases       [regionsMax]unsafe.Pointer
-	regions     []*region
-	classes     [classCount]class
-	used        int64
-	active      int64
-	relocated   int64
-	held        int64
-	noHugePages bool
-	prefaulting sync.WaitGroup
+	bases          [regionsMax]unsafe.Pointer
+	regions        []*region
+	classes        [classCount]class
+	used           int64
+	active         int64
+	relocatedBytes int64
+	relocated      int64
+	held           int64
+	noHugePages    bool
+	background     sync.WaitGroup // what is too slow for the owner to wait for
+	touching       sync.Mutex
 }
 
 // New returns an empty arena, which maps nothing until it is used.
@@ -74,12 +76,13 @@ func (a *Arena) DisableHugePages() {
 
 // Close unmaps everything. Every Ref and slice of the arena becomes invalid.
 func (a *Arena) Close() {
-	a.prefaulting.Wait()
+	a.background.Wait()
 	for index, r := range a.regions {
 		if r != nil {
 			a.unmapRegion(index)
 		}
 	}
+	a.background.Wait()
 }
 
 // Used is the size of all live blocks, each rounded up as by RoundSize.

@@ -114,3 +114,24 @@ func TestReallocKeepsTheStart(t *testing.T) {
 	require.Equal(t, "abc", string(a.Bytes(a.Clone(ref), 3)))
 	require.EqualValues(t, 2*RoundSize(1000), a.Used())
 }
+
+func TestPagesThatWereTouchedAheadGoBackUnlessUsed(t *testing.T) {
+	a := newArena(t)
+	const count = 300 << 20 / slabBlockMax // into a second region
+	var refs []Ref
+	for i := range count {
+		refs = append(refs, a.Alloc(slabBlockMax))
+		*At[int](a, refs[i]) = i
+	}
+	require.Equal(t, int64(prefaultMax), a.Retained()/hugePageSize)
+	a.Free(a.Alloc(1))
+	a.Age()
+	for more := true; more; {
+		more = a.Release()
+	}
+	require.Zero(t, a.Retained())
+	require.Equal(t, a.Used(), a.Active(), "the empty slab is gone too")
+	for i, ref := range refs {
+		require.Equal(t, i, *At[int](a, ref))
+	}
+}

@@ -114,6 +114,17 @@ func (a *Arena) retire(c *class, slab *page) {
 	a.freeSlab(c, slab)
 }
 
+// freeEmptySlabs takes the slabs that retire has left to classes with no blocks.
+func (a *Arena) freeEmptySlabs() {
+	for i := range a.classes {
+		if c := &a.classes[i]; c.live == 0 && c.open != nil {
+			slab := c.open
+			a.unlink(c, slab)
+			a.freeSlab(c, slab)
+		}
+	}
+}
+
 func (a *Arena) freeSlab(c *class, slab *page) {
 	c.slabs--
 	slab.isSlab, slab.draining = false, false

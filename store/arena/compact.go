@@ -36,12 +36,14 @@ type Compaction struct {
 	counted  int // regions
 	unmarked int // regions
 	draining []uint32
+	// toMove is the bytes in those slabs, and movedBefore the arena's count at the start.
+	toMove, movedBefore int64
 }
 
 // BeginCompaction returns a round that has yet to Plan. With all, every slab is
 // drained, which tests the walk.
 func (a *Arena) BeginCompaction(all bool) *Compaction {
-	return &Compaction{arena: a, all: all, unmarked: len(a.regions)}
+	return &Compaction{arena: a, all: all, unmarked: len(a.regions), movedBefore: a.relocatedBytes}
 }
 
 // Plan looks at one region, and reports whether the walk can start.
@@ -77,7 +79,7 @@ func (c *Compaction) chooseSparsest() {
 func (c *Compaction) consider(slab *page, class *class) {
 	if slab.live < class.capacity {
 		quota := &c.quota[slab.class][class.grade(slab)]
-		if *quota <= 0 && slab.live > 0 && !c.all {
+		if *quota <= 0 && !c.all {
 			return
 		}
 		*quota--
@@ -89,6 +91,7 @@ func (c *Compaction) consider(slab *page, class *class) {
 		c.arena.freeSlab(class, slab)
 		return
 	}
+	c.toMove += int64(slab.live) * int64(class.size)
 	slab.draining, c.draining = true, append(c.draining, slab.number)
 }
 
@@ -101,6 +104,11 @@ func (a *Arena) eachSlab(index int, visit func(*page, *class)) {
 			}
 		}
 	}
+}
+
+// Progress goes from 0 to at most 1 as the blocks are moved.
+func (c *Compaction) Progress() float64 {
+	return min(float64(c.arena.relocatedBytes-c.movedBefore)/float64(c.toMove+1), 1)
 }
 
 // End opens the draining slabs that still hold something, and returns their size.
@@ -135,8 +143,12 @@ func (a *Arena) Relocate(ref Ref) Ref {
 // CopyOut is the first half of relocating a draining block. The caller frees the old one.
 func (a *Arena) CopyOut(ref Ref) Ref {
 	a.relocated++
+	a.relocatedBytes += int64(a.Size(ref))
 	return a.Clone(ref)
 }
 
 // Relocated counts the blocks ever moved.
 func (a *Arena) Relocated() int64 { return a.relocated }
+
+// RelocatedBytes is their size.
+func (a *Arena) RelocatedBytes() int64 { return a.relocatedBytes }

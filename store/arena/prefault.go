@@ -1,9 +1,17 @@
 package arena
 
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
 // The first touch of a huge page makes the kernel find and clear 2 MB, which on
 // a virtual machine can take milliseconds. So when the arena grows, the huge
 // pages that come next are touched on another thread. They count as just freed,
 // and go back to the system like any others if the growth stops.
+//
+// MADV_POPULATE_WRITE would do the same, but holds a lock that the owner needs
+// to map its next region.
 
 const (
 	// At most prefaultMax huge pages are kept ready, and one part in prefaultShare of the arena.
@@ -35,7 +43,14 @@ func (a *Arena) prefaultAfter(index, hugePage int) {
 		}
 		r.justFreed.set(hugePage*pagesPerHugePage, pagesPerHugePage)
 		r.changed = true
-		memory := r.memory[hugePage*hugePageSize:][:hugePageSize]
-		a.prefaulting.Go(func() { populate(memory) })
+		word := (*uint32)(unsafe.Pointer(&r.memory[hugePage*hugePageSize]))
+		a.background.Go(func() { a.touch(word) })
 	}
+}
+
+// touch changes nothing, even if the owner is writing there by now. One at a time leaves the owner a processor.
+func (a *Arena) touch(word *uint32) {
+	a.touching.Lock()
+	defer a.touching.Unlock()
+	atomic.AddUint32(word, 0)
 }

@@ -100,14 +100,17 @@ func (a *Arena) unmapRegion(index int) {
 	r := a.regions[index]
 	clear(a.bases[index : index+regionSpan(len(r.memory))])
 	a.regions[index] = nil
-	if err := unix.Munmap(r.mapping); err != nil {
-		panic(fmt.Sprintf("arena: unmapping its own region: %v", err))
-	}
+	a.background.Go(func() {
+		if err := unix.Munmap(r.mapping); err != nil {
+			panic(fmt.Sprintf("arena: unmapping its own region: %v", err))
+		}
+	})
 }
 
 // Age lets Release have the pages that are free now. The owner calls it now and
 // then, so that pages in steady reuse never go to the system and back.
 func (a *Arena) Age() {
+	a.freeEmptySlabs()
 	for index, r := range a.regions {
 		if r == nil || !r.changed {
 			continue

@@ -78,7 +78,7 @@ func (Type) Size(s *store.Store, ref arena.Ref, samples int) int {
 	for _, n := range nodes {
 		blocks += n.capacity
 	}
-	return s.Arena.Size(ref) + s.Arena.Size(c.array) + blocks*c.nodeCount/len(nodes)
+	return s.Arena.Size(ref) + s.Arena.Size(c.array) + blocks*c.nodeCount/max(len(nodes), 1)
 }
 
 // eachNode passes the nodes of a value in order.

@@ -1,7 +1,10 @@
 package table
 
-// Compact relocates what one segment has in draining slabs (see
-// arena.Compaction), and returns the cursor of the next, or 0 after the last.
+// compactBytes is how much one call of Compact moves before it stops at the next bucket.
+const compactBytes = 128 << 10
+
+// Compact relocates what one segment, or a part of it, has in draining slabs (see
+// arena.Compaction), and returns the cursor of the rest, or 0 after the last.
 // It passes each entry to visit, if that is not nil, as it was and as it is now;
 // during the visit both can be read.
 func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
@@ -11,9 +14,9 @@ func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
 	}
 	s := t.segmentOf(Hash(cursor) << cursorShift)
 	s.buckets = a.Relocate(s.buckets)
-	buckets := t.buckets(s)
-	for index := range buckets {
-		if ahead := index + prefetchDistance; ahead < len(buckets) {
+	buckets, index := t.buckets(s), s.home(Hash(cursor)<<cursorShift)
+	for end := a.RelocatedBytes() + compactBytes; index < uint(len(buckets)) && a.RelocatedBytes() < end; index++ {
+		if ahead := index + prefetchDistance; ahead < uint(len(buckets)) {
 			t.prefetchEntries(&buckets[ahead], keyReach)
 		}
 		b := &buckets[index]
@@ -33,5 +36,5 @@ func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
 			}
 		}
 	}
-	return Cursor(s.firstHash(uint(s.bucketCount)) >> cursorShift)
+	return Cursor(s.firstHash(index) >> cursorShift)
 }

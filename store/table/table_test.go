@@ -246,3 +246,25 @@ func TestProbeFindsNearlyEveryKey(t *testing.T) {
 	}
 	require.Greater(t, hits, 9_500)
 }
+
+func TestCompactMovesEverythingInBoundedSteps(t *testing.T) {
+	a := arena.New()
+	t.Cleanup(a.Close)
+	const count, valueBytes = 3000, 8 << 10
+	table := Init(a, &Header{})
+	for i := range count {
+		key := []byte{byte(i), byte(i >> 8)}
+		table.Insert(key, table.Hash(key), valueBytes, NoDeadline)
+	}
+	slabs := a.BeginCompaction(true)
+	for done := false; !done; {
+		done = slabs.Plan()
+	}
+	for cursor, first := Cursor(0), true; first || cursor != 0; first = false {
+		before := a.RelocatedBytes()
+		cursor = table.Compact(cursor, nil)
+		require.Less(t, a.RelocatedBytes()-before, int64(2*compactBytes))
+	}
+	require.Greater(t, slabs.Progress(), 0.99)
+	require.Zero(t, slabs.End())
+}

@@ -105,3 +105,19 @@ func TestTheBuffersOfABurstGoBackToTheSystem(t *testing.T) {
 	}
 	eventually(t, "only the values are resident", func() bool { return infoInt(t, conn, "used_memory_rss") < empty+38*megabyte })
 }
+
+func TestValuesMayBeEmptiedWhileASnapshotHoldsThem(t *testing.T) {
+	_, conn := startWith(t, "--rdb-key-save-delay 1000000")
+	conn.Call("DEBUG", "POPULATE", "100")
+	conn.Call("SELECT", "1")
+	conn.Call("EVAL", `for i = 1, 5000 do
+		redis.call('rpush', 'list', 'member' .. i) redis.call('sadd', 'set', 'member' .. i)
+		redis.call('zadd', 'zset', i, i) redis.call('hset', 'hash', i, i)
+	end`, "0")
+	conn.Call("BGSAVE")
+	conn.Call("EVAL", `for i = 1, 5000 do
+		redis.call('spop', 'set') redis.call('zpopmin', 'zset') redis.call('hdel', 'hash', i)
+	end`, "0")
+	conn.Call("LTRIM", "list", "1", "0")
+	require.Zero(t, conn.Call("DBSIZE").Int)
+}

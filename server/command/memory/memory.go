@@ -3,6 +3,7 @@ package memory
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/kermes-db/kermes/server/command"
@@ -77,6 +78,9 @@ func (r *reporter) stats(c *command.Call) error {
 	integer("total.allocated", f.used)
 	integer("startup.allocated", r.startup)
 	integer("clients.normal", f.clients)
+	for _, gauge := range slices.Concat(r.Hooks.UncountedBytes, r.Hooks.CountedBytes) {
+		integer(gauge.Name, int64(gauge.Bytes()))
+	}
 	var keys int64
 	for _, db := range r.Store.DBs() {
 		if keys += int64(db.Len()); db.Len() > 0 {

@@ -13,7 +13,9 @@ func Family(e *executor.Executor) command.Family {
 	h := &host{Executor: e}
 	e.Scripts = scripting.New(h, info.RedisVersion)
 	e.Hooks.ScriptNeedsMemory = h.needsMemory
-	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, h.sourceBytes)
+	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes,
+		executor.Gauge{Name: "lua.caches", Bytes: func() int { return e.Scripts.Stats().ScriptBytes }},
+		executor.Gauge{Name: "functions.caches", Bytes: func() int { return e.Scripts.Stats().LibraryBytes }})
 	e.Info.Add(info.Memory, h.reportMemory)
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Int("evicted_scripts", e.Scripts.Stats().EvictedScripts) })
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, e.Scripts.ResetStats)
@@ -106,7 +108,7 @@ func (h *host) reportMemory(w *info.Writer) {
 	w.Count("number_of_functions", stats.Functions)
 	w.Count("number_of_libraries", stats.Libraries)
 	w.Count("used_memory_functions", stats.LibraryBytes)
-	w.Size("used_memory_scripts", int64(h.sourceBytes()))
+	w.Size("used_memory_scripts", int64(stats.ScriptBytes+stats.LibraryBytes))
 }
 
 // validFlush reports whether a FLUSH has at most the word ASYNC or SYNC. They

@@ -33,8 +33,3 @@ func (h *host) needsMemory(spec *command.Spec, args [][]byte) bool {
 func (h *host) outOfMemoryFor(spec *command.Spec) bool {
 	return spec.Flags&command.DenyOOM != 0 && h.Memory.Exhausted() && !h.running.wrote && h.running.program.Flags&scripting.Undeclared != 0
 }
-
-func (h *host) sourceBytes() int {
-	stats := h.Scripts.Stats()
-	return stats.ScriptBytes + stats.LibraryBytes
-}
