@@ -175,3 +175,16 @@ func BenchmarkKey(b *testing.B) {
 		})
 	}
 }
+
+func TestShortStringsAreCompressedAgainOnceOneShrinks(t *testing.T) {
+	var w Writer
+	for range 100 {
+		w.String([]byte("0123456789abcdefghijklmnopqrstuv"))
+	}
+	incompressible := w.Len()
+	for range 100 {
+		w.String(make([]byte, 100))
+	}
+	packed := new(Compressor).Append(nil, w.Chunk())
+	require.Less(t, len(packed)-incompressible, (sampleStride+20)*100)
+}
