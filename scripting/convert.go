@@ -86,12 +86,20 @@ func (e *Engine) readValue() lua.LValue {
 		e.readPairs(count, e.readValue)
 		return e.readValue()
 	default:
-		list := table.NewList(m, count)
-		for i := range count {
-			list.Items()[i] = e.readValue()
-		}
-		return list
+		return e.readList(count)
 	}
+}
+
+func (e *Engine) readList(count int) lua.LValue {
+	room := count
+	if e.caller.writer.Protocol() == 3 {
+		room = 0 // Nulls leave holes, and then # depends on how the table grew.
+	}
+	list := table.NewList(e.m, room)
+	for i := range count {
+		list.SetAt(e.m, i+1, e.readValue())
+	}
+	return list
 }
 
 func (e *Engine) readPairs(count int, value func() lua.LValue) lua.LValue {

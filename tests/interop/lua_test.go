@@ -24,34 +24,46 @@ func countFromEnvironment(t *testing.T, name string, preset uint64) uint64 {
 }
 
 func TestRandomLuaPrograms(t *testing.T) {
-	const failuresMax = 8
+	const batchSize, failuresMax = 100, 10
 	first, count := countFromEnvironment(t, "LUA_SEED", 1), countFromEnvironment(t, "LUA_PROGRAMS", 3000)
 	redis := harness.StartPeer(t, harness.Redis).Connect(t)
 	kermes := harness.StartProgram(t, harness.BuildKermes(t)).Connect(t)
-	failures, finished, lines := 0, uint64(0), 0
-	for seed := first; seed < first+count && failures < failuresMax; seed++ {
-		program := programs.Generate(seed)
-		redis.Send("EVAL", program, "0")
-		got, err := kermes.Client.Do("EVAL", program, "0")
-		require.NoError(t, err, "seed %d", seed)
-		want := redis.Read()
-		if want.Kind == harness.Array {
-			finished, lines = finished+1, lines+len(want.Items)
+	redis.Client.Timeout, kermes.Client.Timeout = 10*harness.Patience, 10*harness.Patience
+	finished, lines, failures := uint64(0), 0, 0
+	for start := first; start < first+count && failures < failuresMax; start += batchSize {
+		end := min(start+batchSize, first+count)
+		for seed := start; seed < end; seed++ {
+			program := programs.Generate(seed)
+			if count == 1 {
+				t.Log(program)
+			}
+			redis.Client.Queue("EVAL", program, "0")
+			kermes.Client.Queue("EVAL", program, "0")
 		}
-		if got.Equal(want) {
-			continue
-		}
-		for i := range min(len(got.Items), len(want.Items)) {
-			if !got.Items[i].Equal(want.Items[i]) {
-				got, want = got.Items[i], want.Items[i]
-				break
+		require.NoError(t, kermes.Client.Flush())
+		for seed := start; seed < end; seed++ {
+			want, got := redis.Read(), kermes.Read()
+			if want.Kind == harness.Array {
+				finished, lines = finished+1, lines+len(want.Items)
+			}
+			if !got.Equal(want) {
+				failures++
+				want, got = firstDifference(want, got)
+				t.Errorf("LUA_SEED=%d LUA_PROGRAMS=1 shows the program\nRedis:  %v\nKermes: %v", seed, want, got)
 			}
 		}
-		if failures++; count == 1 {
-			t.Log(program)
-		}
-		t.Errorf("LUA_SEED=%d LUA_PROGRAMS=1 shows the program\nRedis:  %v\nKermes: %v", seed, want, got)
 	}
 	t.Logf("%d of %d programs ran to their end, and logged %d lines", finished, count, lines)
-	require.GreaterOrEqual(t, finished, count*4/5, "too many programs end early to say much")
+	if !t.Failed() {
+		require.GreaterOrEqual(t, finished, count*4/5, "too many programs end early to say much")
+	}
+}
+
+func firstDifference(a, b harness.Reply) (harness.Reply, harness.Reply) {
+	for i := range min(len(a.Items), len(b.Items)) {
+		if !a.Items[i].Equal(b.Items[i]) {
+			return a.Items[i], b.Items[i]
+		}
+	}
+	return a, b
 }

@@ -1,7 +1,8 @@
 package programs
 
 // The templates that generator.expand fills in. Anything that can make a string
-// longer goes through cut, tables to be serialised through tree, and only numbers, strings and booleans become keys.
+// longer goes through cut, and tables to be serialised through tree. Only numbers,
+// strings and booleans become keys. No error holds a line break, which Redis would send raw.
 
 var leaves = map[byte][]string{
 	number: {
@@ -58,7 +59,7 @@ var words = map[byte][]string{
 		"($S):find('$p')", "string.find($S, $S, $i, true)", "($S):match('$p', $i)", "string.gsub($S, '$p', '$r', $i)",
 		"string.gsub($S, '$p', @f)", "string.gsub($S, '%w', $T)", "xpcall($f, note)", "table.remove($T)", "table.remove($T, $i)",
 		"coroutine.resume(coroutine.create($F), $L)", "math.frexp($N)", "struct.unpack('$w', $S)", "cmsgpack.unpack($S)",
-		"pcall(cjson.decode, $S)", "assert($L)", "table.foreachi($T, @f)", "pcall(@t, $L)",
+		"pcall(cjson.decode, $S)", "assert(($a), 'why', $L)", "table.foreachi($T, @f)", "pcall(@t, $L)",
 	},
 	'o': { // A field of a metatable.
 		"__index = $t", "__index = function(t, k) return k end", "__newindex = $t", "__newindex = function(t, k, v) note(k, v) end",
@@ -97,6 +98,6 @@ var simpleStatements = []string{
 
 var branches = []string{
 	"if $c then $B end", "if $c then $B else $B end", "if $a then $B elseif $c and $c then $B else $B end", "if not ($c or $a) then $B end",
-	"do $B end", "note(pcall($F, $L))", "note(pcall($F))", "if $c then error($s, $i) end", "if $c then error($n) end", "if $c then error({code = $n}) end",
+	"do $B end", "note(pcall($F, $L))", "note(pcall($F))", "if $c then error(type($a), $i) end", "if $c then error($n) end", "if $c then error({code = $n}) end",
 	"if $c then return $m end", "note(xpcall($F, function(e) return {e}, 2 end))",
 }
