@@ -39,7 +39,7 @@ func TestExactLogarithms(t *testing.T) {
 func TestParsePrefixStopsWhereStrtodDoes(t *testing.T) {
 	for text, length := range map[string]int{
 		"1e": 1, "1e+": 1, "1e+5x": 4, "0x": 1, "0x.p1": 1, "0x1p": 3, "-.5.": 3, ".": 0, "-": 0, "": 0,
-		"infinit": 3, "-Infinity": 9, "nan(": 3, "nan(a1)": 7,
+		"infin": 3, "-Infinity": 9, "nan(": 3, "nan(a1)": 7,
 	} {
 		_, got := ParsePrefix(text)
 		assert.Equal(t, length, got, text)

@@ -189,10 +189,8 @@ func (m *Machine) locate(value lua.LValue) Failure {
 	return Failure{value, "=[C]", -1}
 }
 
-// unnamed stands for an operand that is not one of the instruction's own.
-const unnamed = -1
-
-// operandError reports that an operation does not apply to the instruction's nth operand.
+// operandError reports that an operation does not apply to the instruction's nth
+// operand or, for a negative n, to a value that a metatable led to.
 func (m *Machine) operandError(operation string, value lua.LValue, n int) {
 	var variable Variable
 	if operands := m.frame(0).site.Operands; n >= 0 && n < len(operands) {

@@ -17,6 +17,7 @@ type clock struct {
 	origin     time.Time
 	wallOrigin time.Duration // since 1970
 	now        time.Duration // since origin, when last read
+	published  time.Duration // since 1970: the store's time, unrounded
 	timed      *command.Spec // what has been running since then
 }
 
@@ -43,7 +44,10 @@ func (c *clock) switchTo(next *command.Spec) {
 }
 
 // publish lets the store's time catch up. That must not happen inside a command.
-func (c *clock) publish() { c.store.SetNow((c.wallOrigin + c.now).Milliseconds()) }
+func (c *clock) publish() {
+	c.published = c.wallOrigin + c.now
+	c.store.SetNow(c.published.Milliseconds())
+}
 
 func (c *clock) sync() time.Duration {
 	c.switchTo(nil)

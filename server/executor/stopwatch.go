@@ -10,3 +10,11 @@ func (e *Executor) Began() time.Duration { return e.clock.now }
 func (e *Executor) Since(began time.Duration) time.Duration {
 	return time.Since(e.clock.origin) - began
 }
+
+// WallTime is the time of day. Inside a transaction or script it stands still, with the store's.
+func (e *Executor) WallTime() time.Time {
+	if e.Nested() {
+		return time.Unix(0, int64(e.clock.published))
+	}
+	return time.Now()
+}

@@ -16,6 +16,7 @@ import (
 
 // prelude is on the program's first line. Redis's collector is stopped because
 // it forgets cleared keys, which changes where they go if they are set again.
+// tree leaves out the keys that Redis's cjson may drop.
 const prelude = `collectgarbage('stop') local log, fuel = {}, 0
 local function spend() fuel = fuel - 1 if fuel < 0 then error('out of fuel', 0) end end
 local function cut(s) if type(s) == 'string' then return s:sub(1, 60) end return s end
@@ -28,7 +29,10 @@ local function show(v, depth)
 end
 local function tree(v, depth)
 	if type(v) ~= 'table' then return v elseif depth == 0 then return 0 end
-	local copy = {} for key, value in pairs(v) do copy[key] = tree(value, depth - 1) end return copy
+	local copy = {} for key, value in pairs(v) do
+		if type(key) ~= 'number' or key < 2^31 then copy[key] = tree(value, depth - 1) end
+	end
+	return copy
 end
 local function note(...)
 	local parts = {} for i = 1, select('#', ...) do parts[i] = show((select(i, ...)), 2) end

@@ -3,8 +3,6 @@
 package admin
 
 import (
-	"time"
-
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
@@ -51,7 +49,7 @@ func Family(e *executor.Executor, process Process) command.Family {
 		Arity: -1, Flags: privileged | command.NoMulti | command.AllowBusy, Run: h.shutdown,
 	}, {
 		Name: "time", Since: "2.6.0", Summary: "Reply with the Unix time, as seconds and microseconds.",
-		Arity: 1, Flags: anyState | command.Fast, Tips: []string{command.TipRandomOutput}, Run: replyTime,
+		Arity: 1, Flags: anyState | command.Fast, Tips: []string{command.TipRandomOutput}, Run: h.time,
 	}, {
 		Name: "role", Since: "2.8.12", Summary: "Say what part this server has in replication.",
 		Arity: 1, Flags: anyState | command.NoScript | command.Fast, ACL: command.ACLAdmin | command.ACLDangerous, Run: role,
@@ -102,8 +100,8 @@ func (h handlers) shutdown(c *command.Call) error {
 	return nil
 }
 
-func replyTime(c *command.Call) error {
-	now := time.Now()
+func (h handlers) time(c *command.Call) error {
+	now := h.WallTime()
 	c.Reply.Array(2)
 	c.Reply.BulkInt(now.Unix())
 	c.Reply.BulkInt(int64(now.Nanosecond() / 1000))

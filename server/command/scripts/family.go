@@ -20,8 +20,8 @@ func Family(e *executor.Executor) command.Family {
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Int("evicted_scripts", e.Scripts.Stats().EvictedScripts) })
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, e.Scripts.ResetStats)
 	e.Hooks.Debug = append(e.Hooks.Debug, &command.Spec{
-		Name: "set-disable-deny-scripts", Summary: "With 1, let scripts call DEBUG.", Syntax: "<0|1>", Arity: 3,
-		Run: h.allowDebug,
+		Name: "set-disable-deny-scripts", Summary: "With 1, let scripts call administrative commands.", Syntax: "<0|1>", Arity: 3,
+		Run: h.allowAdmin,
 	})
 	return command.Family{Group: "scripting", ACL: command.ACLScripting, Collections: true, Specs: []*command.Spec{
 		caller("eval", "2.6.0", "Run a Lua script.", "script", 0, h.eval),

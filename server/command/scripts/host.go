@@ -21,7 +21,7 @@ type host struct {
 	// client is who a script's commands are run for. Its SELECT does not reach the caller.
 	client       client.Client
 	running      running
-	debugAllowed bool
+	adminAllowed bool
 }
 
 // running is the script or function in progress. Its program is nil if there is none.
@@ -89,7 +89,7 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 		return command.Error("ERR Unknown Redis command called from script")
 	case !spec.Accepts(len(args)):
 		return command.Error("ERR Wrong number of args calling Redis command from script")
-	case spec.Flags&command.NoScript != 0 && (!h.debugAllowed || spec.FullName != "debug"):
+	case spec.Flags&command.NoScript != 0 && (!h.adminAllowed || spec.Flags&command.Admin == 0):
 		return command.Error("ERR This Redis command is not allowed from script")
 	}
 	if verdict, denied := h.Denies(h.Connection(), spec, args, acl.InScript); denied {
@@ -106,10 +106,10 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 	return nil
 }
 
-// allowDebug opens DEBUG alone. Redis opens every command, but most of the others need a connection.
-func (h *host) allowDebug(c *command.Call) error {
+// allowAdmin opens the administrative commands. Redis opens all, but the others need a connection or run scripts.
+func (h *host) allowAdmin(c *command.Call) error {
 	on, _ := number.ParseInt(c.Args[2])
-	h.debugAllowed = on != 0
+	h.adminAllowed = on != 0
 	return c.ReplyOK()
 }
 

@@ -88,6 +88,9 @@ func TestTimeStandsStillWhileOthersAreServed(t *testing.T) {
 			local began = os.clock() while os.clock() - began < 0.03 do end
 			return {redis.call('GET', KEYS[1]), ARGV[1]}`, "1", "k", value).Strings())
 		assert.True(t, runner.Call("GET", "k").IsNull())
+		times := runner.Call("EVAL", `local first, began = redis.call('TIME'), os.clock()
+			while os.clock() - began < 0.01 do end return {first, redis.call('TIME')}`, "0").Items
+		assert.Equal(t, times[0].Strings(), times[1].Strings())
 	})
 }
 
