@@ -77,8 +77,10 @@ func twoNumbers(m *vm.Machine) (x, y float64) {
 func binary(function func(x, y float64) float64) vm.Builtin {
 	return func(m *vm.Machine) int {
 		x, y := twoNumbers(m)
-		if math.IsNaN(x) || math.IsNaN(y) {
-			return m.ReturnNumber(x + y)
+		for _, operand := range [...]float64{y, x} {
+			if math.IsNaN(operand) {
+				return m.ReturnNumber(operand)
+			}
 		}
 		if result := function(x, y); !math.IsNaN(result) {
 			return m.ReturnNumber(result)
