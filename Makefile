@@ -1,18 +1,32 @@
 # ARGS goes to the server (run) or the benchmark (bench).
 ARGS ?=
 FUZZTIME ?= 10s
+# For install. With REDIS_NAMES=1 it adds the names redis-server and redis-sentinel.
+PREFIX ?= /usr/local
+REDIS_NAMES ?=
 
 LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run test lint peers interop bench fuzz
+.PHONY: build run install dist test lint peers interop bench fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
 
 run: build
 	bin/kermes-server $(ARGS)
+
+install: build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/kermes-server "$(DESTDIR)$(PREFIX)/bin/kermes-server"
+	@for name in $(if $(REDIS_NAMES),redis-server redis-sentinel); do \
+		link="$(DESTDIR)$(PREFIX)/bin/$$name"; \
+		test "$$(readlink "$$link")" = kermes-server || ln -s kermes-server "$$link" || exit 1; \
+	done
+
+dist:
+	cmd/kermes-server/packaging/dist dist $(PLATFORMS)
 
 test:
 	go test ./...

@@ -11,6 +11,7 @@ import (
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/persistence"
+	"github.com/kermes-db/kermes/server/service"
 	"github.com/kermes-db/kermes/server/transport"
 )
 
@@ -21,9 +22,12 @@ const reservedFiles = 32
 // the open-file limit and a pid file.
 type process struct {
 	*executor.Executor
-	keeper   *persistence.Keeper
-	tcp, tls listeners
-	pidFile  string // the path, once it is written
+	keeper     *persistence.Keeper
+	tcp, tls   listeners
+	owned      bool // see Options.OwnsProcess
+	supervisor service.Supervisor
+	oomScore   service.OOMScore
+	pidFile    string // the path, once it is written
 
 	acceptFailures int64 // those that were logged
 }
@@ -53,6 +57,10 @@ func (p *process) open() error {
 	if !cfg.ProtectedMode && p.Users.Default.Open() && (len(p.tcp.open) > 0 || len(p.tls.open) > 0 && cfg.TLS.AuthClients != "yes") {
 		p.Log.Warningf("Protected mode is off and there is no password: whoever can reach the port can read and change all data.")
 	}
+	if err := p.adjustOOMScore(); err != nil {
+		p.Log.Warningf("Unable to set oom_score_adj: %v", err)
+	}
+	p.Info.Add(info.Server, func(w *info.Writer) { w.Text("process_supervised", string(p.supervisor)) })
 	p.Info.Add(info.Server, p.reportListeners)
 	p.Hooks.Tick = append(p.Hooks.Tick, p.logAcceptFailures)
 	p.writePIDFile()
@@ -64,6 +72,8 @@ func (p *process) Apply(setting string) error {
 	switch {
 	case setting == "port", setting == "bind", strings.HasPrefix(setting, "tls-"):
 		return p.applyNetwork(setting)
+	case strings.HasPrefix(setting, "oom-score-adj"):
+		return p.adjustOOMScore()
 	case setting == "maxclients":
 		if room := clientRoom(); room < p.Config.MaxClients {
 			return fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", room)

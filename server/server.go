@@ -2,6 +2,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/persistence"
+	"github.com/kermes-db/kermes/server/service"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 )
@@ -38,8 +40,9 @@ type Options struct {
 	// MemoryLimit is the bytes that the server may take, a safe share of which is
 	// the default of maxmemory. With 0 it is the limit of the process's container.
 	MemoryLimit uint64
-	// OwnsProcess lets the server make Go's collector run, so that the buffers of
-	// a burst soon go back to the system. It suits a program that does little else.
+	// OwnsProcess is for a program that does little else. It lets the server obey
+	// daemonize, supervised, syslog-enabled and oom-score-adj, and make Go's
+	// collector run so that the buffers of a burst soon go back to the system.
 	OwnsProcess bool
 	// Disk holds the dump and the append-only log; nil is the real one.
 	Disk disk.FS
@@ -70,11 +73,32 @@ func Start(options Options) (*Server, error) {
 
 // Open returns once the server accepts connections, while it may still be loading.
 func Open(options Options) (*Server, error) {
+	s, err := open(options)
+	if options.OwnsProcess && service.IsDaemon() {
+		service.Report(err)
+	}
+	return s, err
+}
+
+func open(options Options) (*Server, error) {
+	var stdin bytes.Buffer // for a daemon, which reads it again
+	if options.Stdin != nil {
+		options.Stdin = io.TeeReader(options.Stdin, &stdin)
+	}
 	cfg, notices, err := config.Load(options.Args, options.Stdin)
 	if err != nil {
 		return nil, err
 	}
 	log, err := openLog(cfg, options.Log)
+	if err != nil {
+		return nil, err
+	}
+	supervisor := service.None
+	if options.OwnsProcess {
+		supervisor, err = takeProcess(cfg, log, stdin.Bytes())
+	} else {
+		err = refuseProcessSettings(cfg)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +122,7 @@ func Open(options Options) (*Server, error) {
 	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
 	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
 	s.keeper = persistence.New(e, s.saver, files, valueTypes())
-	s.process = &process{Executor: e, keeper: s.keeper}
+	s.process = &process{Executor: e, keeper: s.keeper, owned: options.OwnsProcess, supervisor: supervisor}
 	if err := s.open(); err != nil {
 		s.release()
 		return nil, err
@@ -160,6 +184,7 @@ func (s *Server) open() error {
 func (s *Server) run() {
 	defer close(s.done)
 	e := s.executor
+	s.process.tellSupervisor(service.Supervisor.Loading)
 	if s.loadErr = s.keeper.Start(); s.loadErr != nil {
 		e.Log.Warningf("Fatal error loading the DB, exiting: %v", s.loadErr)
 		s.release()
@@ -170,9 +195,11 @@ func (s *Server) run() {
 		for _, kind := range s.process.listenerKinds() {
 			e.Log.Noticef("Ready to accept connections %s", kind)
 		}
+		s.process.tellSupervisor(service.Supervisor.Ready)
 	}
 	close(s.loaded)
 	e.Run()
+	s.process.tellSupervisor(service.Supervisor.Stopping)
 	s.release()
 	e.Log.Warningf("Kermes is now ready to exit, bye bye...")
 }

@@ -2,10 +2,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -40,6 +43,11 @@ func run(args []string) (exitCode int) {
 		}
 	}
 
+	// Under that name it would otherwise take a Sentinel's port and serve data there.
+	if strings.Contains(filepath.Base(os.Args[0]), "redis-sentinel") {
+		args = append(args, "--sentinel")
+	}
+
 	// With one processor, any other goroutine could hold up the executor for a whole time slice.
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
@@ -51,6 +59,9 @@ func run(args []string) (exitCode int) {
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 
 	s, err := server.Open(server.Options{Args: args, Stdin: os.Stdin, Log: os.Stdout, OwnsProcess: true})
+	if errors.Is(err, server.ErrDetached) {
+		return 0
+	}
 	if err != nil {
 		return cannotStart(err)
 	}

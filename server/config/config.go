@@ -52,6 +52,13 @@ type Config struct {
 	LogFile  string // empty for standard output
 	LogLevel logging.Level
 
+	Daemonize                   bool
+	Supervised                  string
+	SyslogEnabled               bool
+	SyslogIdent, SyslogFacility string
+	OOMScoreAdj                 OOMScoreMode
+	OOMScoreAdjValues           []string // three integers
+
 	Databases          int
 	Hz                 int
 	ActiveExpireEffort int
@@ -143,6 +150,17 @@ func (s Share) Of(whole int64) int64 {
 	}
 	return n
 }
+
+// OOMScoreMode is the value of oom-score-adj.
+type OOMScoreMode int
+
+// The modes. Those between the two named ones add to the score that the process started with.
+const (
+	OOMScoreUnchanged OOMScoreMode = iota
+	oomScoreYes
+	oomScoreRelative
+	OOMScoreAbsolute
+)
 
 // Access says which clients may do something dangerous.
 type Access int

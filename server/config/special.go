@@ -191,11 +191,10 @@ func oomScores() kind[[]string] {
 }
 
 // oomMode reads "relative" as another word for "yes".
-func oomMode() kind[int] {
-	const yes, relative = 1, 2
-	return choice("no yes relative absolute").then(func(mode int) (int, error) {
-		if mode == relative {
-			mode = yes
+func oomMode() kind[OOMScoreMode] {
+	return enum[OOMScoreMode]("no yes relative absolute").then(func(mode OOMScoreMode) (OOMScoreMode, error) {
+		if mode == oomScoreRelative {
+			mode = oomScoreYes
 		}
 		return mode, nil
 	})

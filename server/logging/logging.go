@@ -43,8 +43,9 @@ type Logger struct {
 	level atomic.Int32
 	pid   int
 
-	mu sync.Mutex
-	w  io.Writer
+	mu     sync.Mutex
+	w      io.Writer
+	system []func(string) error // by level, once UseSyslog has been called
 }
 
 // New returns a Logger that hands w each line in one Write.
@@ -88,6 +89,9 @@ func (l *Logger) Logf(level Level, format string, args ...any) {
 	line := fmt.Appendf(nil, "%d:M %s %c ", l.pid, time.Now().Format(timeLayout), levelMarks[level])
 	line = append(appendEscaped(line, message), '\n')
 	_, _ = l.w.Write(line) // A failing log has nowhere to report, and must not stop the server.
+	if l.system != nil {
+		_ = l.system[level](string(appendEscaped(nil, message)))
+	}
 }
 
 func appendEscaped(dst []byte, text string) []byte {

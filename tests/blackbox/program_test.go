@@ -78,6 +78,11 @@ func TestProgram(t *testing.T) {
 		})
 	})
 
+	t.Run("daemonize", func(t *testing.T) { testDaemonize(t, program) })
+	t.Run("systemd", func(t *testing.T) { testSystemdHearsReadyAfterLoading(t, program) })
+	t.Run("oom-score-adj", func(t *testing.T) { testOOMScore(t, program) })
+	t.Run("redis-sentinel", func(t *testing.T) { testSentinelNameIsRefused(t, program) })
+
 	t.Run("open-file limit", func(t *testing.T) {
 		server, err := harness.LaunchUnder([]string{"sh", "-c", `ulimit -n 100 && exec "$@"`, "sh", program})
 		require.NoError(t, err)

@@ -62,7 +62,6 @@ func (r *reporter) server(w *info.Writer) {
 	w.Count("arch_bits", strconv.IntSize)
 	w.Text("go_version", runtime.Version())
 	w.Count("process_id", os.Getpid())
-	w.Text("process_supervised", "no")
 	w.Text("run_id", r.runID)
 	w.Count("tcp_port", r.Config.MainPort())
 	w.Int("server_time_usec", time.Now().UnixMicro())
