@@ -2,7 +2,9 @@ package stream
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
+	"math/bits"
 	"slices"
 
 	"github.com/kermes-db/kermes/store/arena"
@@ -85,17 +87,54 @@ func (d *directory[T]) delete(h *heap, at handle) {
 
 // sorted lists the items that keep accepts in the order of their names.
 func (d *directory[T]) sorted(h *heap, keep func(*T) bool) []*item[named[T]] {
-	var list []*item[named[T]]
+	list := make([]*item[named[T]], 0, d.count)
 	d.each(h, ID{}, func(it *item[named[T]]) bool {
 		if keep == nil || keep(&it.value.value) {
 			list = append(list, it)
 		}
 		return true
 	})
-	slices.SortFunc(list, func(a, b *item[named[T]]) int {
-		return bytes.Compare(h.text(a.value.name), h.text(b.value.name))
-	})
+	sortByName(h, list)
 	return list
+}
+
+// sortByName sorts plain numbers, which is several times quicker than comparing
+// names: each has the first bytes in which names differ, and an item's position.
+func sortByName[T any](h *heap, list []*item[named[T]]) {
+	byName := func(a, b *item[named[T]]) int { return bytes.Compare(h.text(a.value.name), h.text(b.value.name)) }
+	const fewItems = 16
+	if len(list) <= fewItems {
+		slices.SortFunc(list, byName)
+		return
+	}
+	common := h.text(list[0].value.name)
+	for _, it := range list {
+		common = common[:mismatch(common, h.text(it.value.name))]
+	}
+	positionMask := uint64(1)<<bits.Len(uint(len(list))) - 1
+	keys, unsorted := make([]uint64, len(list)), slices.Clone(list)
+	for i, it := range list {
+		var start [8]byte
+		copy(start[:], h.text(it.value.name)[len(common):])
+		keys[i] = binary.BigEndian.Uint64(start[:])&^positionMask | uint64(i)
+	}
+	slices.Sort(keys)
+	tied := 0
+	for i, key := range keys {
+		if list[i] = unsorted[key&positionMask]; i+1 == len(keys) || keys[i+1]^key > positionMask {
+			if i > tied {
+				slices.SortFunc(list[tied:i+1], byName)
+			}
+			tied = i + 1
+		}
+	}
+}
+
+func mismatch(a, b []byte) (at int) {
+	for at < len(a) && at < len(b) && a[at] == b[at] {
+		at++
+	}
+	return at
 }
 
 // drain is the tree's, with the names.

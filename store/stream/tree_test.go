@@ -85,3 +85,24 @@ func TestDirectoryTellsCollidingNamesApart(t *testing.T) {
 	require.Equal(t, second, at)
 	require.Equal(t, 7, found.value)
 }
+
+func TestDirectoryListsNamesInOrder(t *testing.T) {
+	h, random := newHeap(t), rand.New(rand.NewPCG(1, 1))
+	var d directory[struct{}]
+	var want, got []string
+	for range 3000 {
+		name := []byte("worker-")
+		for range random.IntN(14) {
+			name = append(name, "\x00a\xff"[random.IntN(3)])
+		}
+		if at, taken := d.lookup(h, name); taken == nil {
+			d.add(h, at, name)
+			want = append(want, string(name))
+		}
+	}
+	for _, it := range d.sorted(h, nil) {
+		got = append(got, string(h.text(it.value.name)))
+	}
+	slices.Sort(want)
+	require.Equal(t, want, got)
+}
