@@ -81,7 +81,7 @@ func audit(h heap) {
 func (a *auditor) entries(n node, master, top ID) ID {
 	live, deleted := n.counts()
 	whole := append(listpack.Append(listpack.Append(nil, live), deleted), a.body(&n)...)
-	check := nodeCheck{body: whole, elements: listpack.Count(whole), top: top}
+	check := nodeCheck{body: whole, wellFormed: true, top: top}
 	want, ok := check.run(master)
 	holds(ok && n.live > 0, "a node is well formed")
 	holds(n.seek(check.body, master, ID{}) == want.seek(check.body, master, ID{}), "the head passes no live entry")

@@ -64,89 +64,23 @@ func (l *loader) rawID(raw []byte) ID {
 
 func (l *loader) node() {
 	master := l.rawID(l.r.String())
-	whole, elements, err := listpack.Unwrap(l.r.String())
-	if !l.require(err == nil, "invalid listpack in a stream") {
-		return
+	whole := l.r.String()
+	check := nodeCheck{top: l.top}
+	n, ok := check.runUnchecked(whole, master)
+	if !ok {
+		body, _, err := listpack.Unwrap(whole)
+		if !l.require(err == nil, "invalid listpack in a stream") {
+			return
+		}
+		check = nodeCheck{body: body, wellFormed: true, top: l.top}
+		n, ok = check.run(master)
 	}
-	check := nodeCheck{body: whole, elements: elements, top: l.top}
-	n, ok := check.run(master)
 	// Trimming can leave Redis with a node of deleted entries only.
 	if l.require(ok, "invalid stream node") && n.live > 0 {
 		copy(l.addNode(master, n, len(check.body)), check.body)
 		l.box.length += int(n.live)
 		l.top = check.top
 	}
-}
-
-// nodeCheck walks a well-formed listpack that may not be a node.
-type nodeCheck struct {
-	body     []byte
-	offset   int
-	elements int   // from offset on
-	fields   int64 // of the master
-	top      ID
-	failed   bool
-}
-
-func (c *nodeCheck) int() int64 {
-	if c.elements > 0 {
-		var e listpack.Element
-		c.elements--
-		if e, c.offset = listpack.At(c.body, c.offset); e.IsInt() {
-			return e.Int()
-		}
-	}
-	c.failed = true
-	return 0
-}
-
-// skipFields passes count fields, each of that many elements.
-func (c *nodeCheck) skipFields(count int64, elements int) {
-	if count < 0 || count > int64(c.elements) || int(count)*elements > c.elements {
-		c.failed = true
-		return
-	}
-	c.offset = listpack.Skip(c.body, c.offset, int(count)*elements)
-	c.elements -= int(count) * elements
-}
-
-// run returns the node's header, and leaves its body in c.body.
-func (c *nodeCheck) run(master ID) (n node, ok bool) {
-	live, deleted := c.int(), c.int()
-	c.body, c.offset = c.body[c.offset:], 0
-	n.size = uint32(len(c.body))
-	n.addElements(c.elements)
-	c.fields = c.int()
-	if c.skipFields(c.fields, 1); c.int() != 0 || live > 0 && !c.top.Less(master) {
-		return n, false
-	}
-	n.head = uint32(c.offset)
-	for c.elements > 0 && !c.failed {
-		c.entry(&n, master)
-	}
-	return n, !c.failed && live == int64(n.live) && deleted == int64(n.deleted)
-}
-
-func (c *nodeCheck) entry(n *node, master ID) {
-	n.mark(c.offset)
-	before := c.elements
-	flags := c.int()
-	id := ID{master.Ms + uint64(c.int()), master.Seq + uint64(c.int())}
-	if flags&flagSameFields != 0 {
-		c.skipFields(c.fields, 1)
-	} else {
-		c.skipFields(c.int(), 2)
-	}
-	elements := int64(before - c.elements)
-	if c.int() != elements || flags&^(flagDeleted|flagSameFields) != 0 || !c.top.Less(id) {
-		c.failed = true
-	}
-	if flags&flagDeleted != 0 {
-		n.deleted++
-		return
-	}
-	n.live++
-	c.top, c.failed = id, c.failed || id.Less(master)
 }
 
 func (l *loader) history() {

@@ -65,8 +65,15 @@ func (g *Group) Pending(from ID) iter.Seq2[ID, Delivery] {
 // PendingOf is Pending for one consumer, whose entries may be assigned to it again meanwhile.
 func (g *Group) PendingOf(c Consumer, from ID) iter.Seq2[ID, Delivery] {
 	return func(yield func(ID, Delivery) bool) {
+		var run []item[Delivery] // the rest of the last leaf, where the next ID often is
 		c.state.value.pending.each(&g.heap, from, func(it *item[struct{}]) bool {
-			return yield(it.key, *g.group().pending.find(&g.heap, it.key))
+			if len(run) == 0 || run[len(run)-1].key.Less(it.key) {
+				run = g.group().pending.from(&g.heap, it.key)
+			}
+			for run[0].key != it.key {
+				run = run[1:]
+			}
+			return yield(it.key, run[0].value)
 		})
 	}
 }

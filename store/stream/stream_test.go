@@ -189,6 +189,9 @@ func TestLoadRefusesDamage(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	st := storetest.New(f, Type{})
 	f.Add([]byte(dumped))
+	long := open(f, st, []byte("long"))
+	long.Append(ID{1, 0}, words("f "+strings.Repeat("v", 70)))
+	f.Add(save(long, rdbcodec.VersionLatest).Bytes())
 	f.Add(save(backlog(f, st, 14, 2), rdbcodec.VersionLatest).Bytes())
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		s, err := load(st, payload)

@@ -87,6 +87,18 @@ func floor[T any](items []item[T], id ID) int {
 	return low
 }
 
+// floorInLeaf is floor for the leaf at ref. In a large tree that is unlikely to
+// be in the cache, so before a search inside it all its lines are asked for at once.
+func (t *tree[T]) floorInLeaf(h *heap, ref arena.Ref, items []item[T], id ID) int {
+	const cachedItemsMax, lineSize = 8192, 64
+	if t.count > cachedItemsMax && items[0].key.Less(id) && id.Less(items[len(items)-1].key) {
+		for offset := lineSize; offset < int(h.page(ref).capacity)*arena.SizeOf[item[T]](); offset += lineSize {
+			h.arena.Prefetch(ref + arena.Ref(offset))
+		}
+	}
+	return floor(items, id)
+}
+
 // upTo returns the items at or before id in the last leaf that has any.
 func (t *tree[T]) upTo(h *heap, id ID) []item[T] {
 	ref := t.root
@@ -98,7 +110,7 @@ func (t *tree[T]) upTo(h *heap, id ID) []item[T] {
 		ref = children[max(floor(children, id), 0)].value
 	}
 	items := itemsOf[T](h, ref)
-	return items[:floor(items, id)+1]
+	return items[:t.floorInLeaf(h, ref, items, id)+1]
 }
 
 // last returns the last item, to read, of a tree that has one.
@@ -276,7 +288,7 @@ func (t *tree[T]) remove(h *heap, id ID, old *T) bool {
 func (t *tree[T]) removeBelow(h *heap, ref *arena.Ref, id ID, old *T) bool {
 	if h.own(ref); h.page(*ref).height == 0 {
 		items := itemsOf[T](h, *ref)
-		at := floor(items, id)
+		at := t.floorInLeaf(h, *ref, items, id)
 		if at < 0 || items[at].key != id {
 			return false
 		}
