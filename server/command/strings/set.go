@@ -75,12 +75,15 @@ func setWith(c *command.Call, value []byte, o *options) error {
 		return err
 	}
 	access := store.Touch
-	if o.get || o.condition >= ifEqual {
+	if o.get {
 		access |= store.Count
 	}
 	var k store.Key
 	if k.Open(c.DB, c.Args[1], access); o.get && k.Expect(store.TypeString) != nil {
 		return store.ErrWrongType
+	}
+	if o.condition >= ifEqual && !o.get && k.Exists() {
+		k.Store().Stats.Hits++ // Redis counts reading the value to compare, but no miss.
 	}
 	holds, err := o.condition.holds(&k, o.operand)
 	switch {
