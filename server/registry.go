@@ -15,6 +15,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/memory"
 	"github.com/kermes-db/kermes/server/command/messaging"
+	"github.com/kermes-db/kermes/server/command/profiling"
 	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/sets"
@@ -69,6 +70,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		lists.Family(),
 		memory.Family(e),
 		messaging.Family(e),
+		profiling.Family(e),
 		replicas.Family(e, saver.Walker),
 		saving.Family(e, saver),
 		scripts.Family(e),

@@ -160,10 +160,10 @@ func (db *DB) Scan(cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]by
 	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
 	live := s.entries[:0]
 	for _, e := range s.entries {
-		if s.Expired(e.Deadline()) {
-			db.expireEntry(e)
-		} else {
+		if !s.Expired(e.Deadline()) {
 			live = append(live, e)
+		} else if !s.HoldExpired {
+			db.expireEntry(e)
 		}
 	}
 	return cursor, func(yield func([]byte, TypeID) bool) {
@@ -177,12 +177,32 @@ func (db *DB) Scan(cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]by
 
 // RandomName returns the name of a key that has not expired, if there is one.
 func (db *DB) RandomName() (name []byte, found bool) {
-	for db.Len() > 0 {
+	const heldTriesMax = 100
+	for tries := 1; db.Len() > 0; tries++ {
 		e := db.keys.Random()
 		if !db.store.Expired(e.Deadline()) {
 			return e.Key(), true
 		}
-		db.expireEntry(e)
+		if !db.store.HoldExpired {
+			db.expireEntry(e)
+		} else if tries == heldTriesMax {
+			for name = range db.Names {
+				return name, true
+			}
+			break
+		}
 	}
 	return nil, false
+}
+
+// Visit calls visit for about count keys from cursor on, expired ones included,
+// and returns the next cursor. Neither may change the store.
+func (db *DB) Visit(cursor table.Cursor, count int, visit func(*Key)) table.Cursor {
+	s, k := db.store, Key{db: db}
+	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
+	for _, e := range s.entries {
+		k.setEntry(e)
+		visit(&k)
+	}
+	return cursor
 }

@@ -11,6 +11,14 @@ func (k *Key) expire() {
 	k.discard(event.Expired, "expired")
 }
 
+// expireHidden makes way for a new key, if HoldExpired has kept one of its name.
+func (k *Key) expireHidden() {
+	if e := k.db.keys.Find(k.name, k.hash); e.Exists() {
+		k.setEntry(e)
+		k.expire()
+	}
+}
+
 // discard deletes a key that no command asked to delete.
 func (k *Key) discard(class event.Class, eventName string) {
 	k.db.store.discarding = true
@@ -71,7 +79,7 @@ func (db *DB) SweepKeys(more func() bool) Sweep {
 
 func (s *Store) findExpired(t table.Table) (sweep Sweep) {
 	s.entries = s.entries[:0]
-	if !s.KeepExpired {
+	if !s.KeepExpired && !s.HoldExpired {
 		s.entries, sweep.Examined, sweep.Due = t.Expired(s.now, s.entries)
 	}
 	sweep.Expired = len(s.entries)

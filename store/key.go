@@ -43,7 +43,11 @@ func (k *Key) Open(db *DB, name []byte, access Access) {
 			}
 			return
 		}
-		k.expire()
+		if s.HoldExpired {
+			k.entry = table.Entry{}
+		} else {
+			k.expire()
+		}
 	}
 	k.body = nil
 	if access&Count != 0 {
@@ -251,6 +255,9 @@ func (k *Key) put(newKind kind, size int, deadline int64) []byte {
 			k.setEntry(keys.Rewrite(k.entry, k.hash, 0, len(k.body), metaSize+size, deadline))
 		}
 	} else {
+		if k.db.store.HoldExpired {
+			k.expireHidden()
+		}
 		k.setEntry(keys.Insert(k.name, k.hash, metaSize+size, deadline))
 		k.Notify(event.NewKey, "new")
 	}

@@ -88,6 +88,8 @@ type Store struct {
 
 	// KeepExpired makes keys and fields outlive their deadlines, as while a log is replayed.
 	KeepExpired bool
+	// HoldExpired hides expired keys and fields instead of deleting them, for a time without writes.
+	HoldExpired bool
 	// BeforeStringChange, if set, is called before a boxed string changes or is
 	// freed, so that replies may point into one instead of copying it.
 	BeforeStringChange func()

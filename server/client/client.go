@@ -2,6 +2,8 @@
 package client
 
 import (
+	"time"
+
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/command"
@@ -27,12 +29,14 @@ const (
 	ReplySkipNext // no reply to the next one
 	// Replica is a client that is sent the effect stream in place of replies.
 	Replica
+	// Monitor is a client that is sent every command.
+	Monitor
 	// Bulky is a client with so much memory that it is measured again after each command.
 	Bulky
 	Blocked
 	// Parked is a client whose command is still running while others are served.
 	Parked
-	// Paced is a client that waits to write until a snapshot, eviction or compaction has caught up.
+	// Paced is a client that waits for a pause to end, or for a snapshot, eviction or compaction to catch up.
 	Paced
 	// Closing is a client none of whose further commands run.
 	Closing
@@ -56,6 +60,9 @@ type Client struct {
 	LastCommand  *command.Spec
 	LastActive   int64 // Unix milliseconds
 	CommandCount int64
+	// Arrived is since when its input has waited, or 0, and Served when its commands
+	// last began to run. Both are by the executor's clock.
+	Arrived, Served time.Duration
 
 	ID                        int64
 	Created                   int64 // Unix milliseconds

@@ -56,12 +56,6 @@ const (
 	AllArePatterns
 )
 
-// Stats are a command's counters for INFO.
-type Stats struct {
-	Calls, Rejected, Failed int64
-	Nanoseconds             int64
-}
-
 // Accepts reports whether a call may have that many arguments, the name included.
 func (s *Spec) Accepts(argCount int) bool {
 	return argCount == s.Arity || s.Arity < 0 && argCount >= -s.Arity
@@ -113,7 +107,7 @@ const (
 	// RepliesByPush marks a command whose replies CLIENT REPLY does not suppress.
 	RepliesByPush
 	// Brief marks a command that is over in well under a microsecond with a few
-	// arguments, though Redis does not call it Fast. The clock is not read after it.
+	// arguments, though Redis does not call it Fast. Few of its calls are timed.
 	Brief
 	// WakesNobody marks a write that cannot give a blocked client anything to do.
 	WakesNobody

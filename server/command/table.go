@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -161,6 +162,16 @@ func (t *Table) Find(name []byte) *Spec {
 		return t.last.spec
 	}
 	return t.search(name)
+}
+
+// FindFull is Find for a name that may be a subcommand's, as "object|encoding" is.
+func (t *Table) FindFull(fullName []byte) *Spec {
+	name, subcommand, nested := bytes.Cut(fullName, []byte("|"))
+	spec := t.Find(name)
+	if nested && spec != nil {
+		return spec.Subcommand(subcommand)
+	}
+	return spec
 }
 
 func (t *Table) search(name []byte) *Spec {

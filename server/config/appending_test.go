@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestPersistenceDirectivesKeepTheMode(t *testing.T) {
+func TestRewriteKeepsThePersistenceMode(t *testing.T) {
 	for _, c := range []struct {
 		args                  []string
 		changes               []Pair
@@ -26,12 +26,7 @@ func TestPersistenceDirectivesKeepTheMode(t *testing.T) {
 		_, err = running.Set(c.changes, true, func(string) error { return nil })
 		require.NoError(t, err)
 
-		var args []string
-		for _, directive := range running.PersistenceDirectives() {
-			args = append(args, "--"+directive.Name, directive.Value)
-		}
-		restarted, _, err := Load(args, nil)
-		require.NoError(t, err)
+		_, restarted := rewritten(t, running, "")
 		for _, config := range []*Config{running, restarted} {
 			require.Equal(t, c.appendOnly, config.AppendOnly, c)
 			require.Equal(t, c.byDefault, config.PersistsByDefault(), c)

@@ -59,6 +59,14 @@ type Config struct {
 	OOMScoreAdj                 OOMScoreMode
 	OOMScoreAdjValues           []string // three integers
 
+	SlowlogLogSlowerThan     int // microseconds; -1 is never
+	SlowlogMaxLen            int
+	SlowlogEntryMaxArgc      int
+	SlowlogEntryMaxStringLen int
+	LatencyMonitorThreshold  int // milliseconds; 0 is off
+	LatencyTracking          bool
+	LatencyPercentiles       []string
+
 	Databases          int
 	Hz                 int
 	ActiveExpireEffort int

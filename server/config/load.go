@@ -57,8 +57,8 @@ func (e *Error) Unwrap() error { return e.Cause }
 // "--name value..." options, with "-" first or last for directives on stdin.
 // Options win over stdin, and stdin over the file.
 func Load(args []string, stdin io.Reader) (*Config, []Notice, error) {
-	c := Default()
-	l := &loader{config: c, settings: c.index(), last: map[string]Error{}}
+	l := newLoader()
+	c := l.config
 	file, useStdin, options := splitArguments(args)
 	if file != "" {
 		c.File = c.Path(file)
@@ -128,6 +128,11 @@ type loader struct {
 	open      []os.FileInfo // the chain of files being read
 	filesRead int
 	bytesRead int
+}
+
+func newLoader() *loader {
+	c := Default()
+	return &loader{config: c, settings: c.index(), last: map[string]Error{}}
 }
 
 func (l *loader) readFile(path string) error {

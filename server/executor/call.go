@@ -48,11 +48,6 @@ func (e *Executor) run(c *client.Client, spec *command.Spec, args [][]byte) {
 }
 
 func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, run handler, args [][]byte) *command.Wait {
-	if e.clock.timed != spec || spec.Flags&(command.Fast|command.Brief) == 0 || len(args) > briefArgsMax {
-		if e.clock.switchTo(spec); e.busy == nil {
-			e.clock.publish()
-		}
-	}
 	changes, replied := e.Store.Changes(), c.Conn.Out.Len()
 	wait, _ := e.invoke(c, spec, run, args, &c.Conn.Out)
 	if e.Store.Effects.Pending() && e.Store.Changes() != changes && wait == nil {
@@ -65,13 +60,7 @@ func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, run handle
 // caller has checked its arity and that it is allowed. It never blocks; its
 // reply, or its error, goes to reply. Call reports whether it succeeded.
 func (e *Executor) Call(c *client.Client, spec *command.Spec, args [][]byte, reply *resp.Writer) (ok bool) {
-	caller := e.clock.timed
-	e.clock.switchTo(spec)
-	began := e.clock.now
 	_, ok = e.invoke(c, spec, spec.Run, args, reply)
-	if e.clock.switchTo(caller); caller != nil {
-		caller.Stats.Nanoseconds += int64(e.clock.now - began)
-	}
 	return ok
 }
 
@@ -82,7 +71,12 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, arg
 	f.client, call.Args, call.DB, call.Reply, call.Spec = c, args, c.DB, reply, spec
 	call.Wait, call.Rewritten = nil, false
 	e.Waiting.Ignoring = spec.Flags&command.WakesNobody != 0
-	changes := s.Changes()
+	small := briefArgs(args)
+	timed := !small || !e.timing.trusts(spec)
+	if timed {
+		e.startTiming(call)
+	}
+	changes, began, replied, used := s.Changes(), e.clock.now, reply.Len(), s.Arena.Used()
 
 	e.frames.depth = depth + 1
 	err := run(call)
@@ -91,6 +85,10 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, arg
 	e.Waiting.Ignoring = false
 	if s.Changes() != changes && !call.Rewritten && spec.Flags&(command.Write|command.MayReplicate) != 0 {
 		s.Effects.Repeat(call.DB.ID(), args)
+	}
+	replyBytes, grown := reply.Len()-replied, s.Arena.Used()-used
+	if heavy := replyBytes > briefBytesMax || uint64(grown+briefBytesMax) > 2*briefBytesMax; timed || heavy || e.timing.pulse.beaten() {
+		e.endTiming(call, outcome{began: began, replyBytes: replyBytes, typical: timed && small && !heavy})
 	}
 	if call.Wait != nil {
 		return call.Wait, true

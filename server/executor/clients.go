@@ -91,6 +91,9 @@ func (h *connections) Readable(conn *transport.Conn) {
 		return
 	}
 	e, c := (*Executor)(h), h.clients.slots[conn.Owner]
+	if e.busy == nil && !c.Is(client.Halted) {
+		e.noteArrival(c)
+	}
 	if e.enqueue(c); e.clientMemory.watched {
 		e.measureAndEvict(c)
 	}
@@ -150,12 +153,16 @@ func (e *Executor) EndTransaction(c *client.Client) {
 	c.Flags &^= client.InMulti
 	c.Queue.Reset()
 	e.Watches.Unwatch(c)
+	if e.Paused() {
+		e.reviewPacing()
+	}
 }
 
 // ApplyOutputLimit is called when a client's class may have changed.
 func (e *Executor) ApplyOutputLimit(c *client.Client) {
 	limit := e.Config.ClientOutputBufferLimit.Normal
-	if c.Is(client.Replica) {
+	// A monitor's output grows whether or not it reads, so it never goes without a limit.
+	if c.Is(client.Replica) || c.Is(client.Monitor) && limit.Hard == 0 {
 		limit = e.Config.ClientOutputBufferLimit.Replica
 	} else if c.Is(client.Subscribed) {
 		limit = e.Config.ClientOutputBufferLimit.PubSub
@@ -185,7 +192,7 @@ func (e *Executor) checkSomeClients() {
 		c.Conn.CheckOutputLimit(now)
 		e.measure(c)
 		idle := e.Store.Now() - c.LastActive
-		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Replica|client.Subscribed) {
+		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Replica|client.Monitor|client.Subscribed) {
 			e.Log.Verbosef("Closing idle client")
 			c.Close()
 		}

@@ -8,13 +8,8 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 )
 
-const (
-	// briefArgsMax is the most arguments with which a Fast or Brief command is
-	// trusted to be over before the time has moved.
-	briefArgsMax = 32
-	// errorCodesMax bounds INFO's error counts, since scripts can make up codes.
-	errorCodesMax = 128
-)
+// errorCodesMax bounds INFO's error counts, since scripts can make up codes.
+const errorCodesMax = 128
 
 // dispatch takes a command from a connection. A nil spec means that it is unknown or has the wrong arity.
 func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte) {
@@ -24,6 +19,7 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 		e.execute(c, spec, args)
 		return
 	}
+	e.timing.interrupt()
 	if c.Is(client.ReplySkipNext) {
 		c.Flags = c.Flags&^client.ReplySkipNext | client.ReplySkip
 	}
@@ -69,6 +65,7 @@ func (e *Executor) settle() {
 }
 
 func (e *Executor) settleSlowly() {
+	e.timing.interrupt()
 	if e.abandoned {
 		e.Store.Effects.Discard()
 	} else if e.busy == nil {
@@ -104,6 +101,8 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
 		return command.Error("ERR Can't execute '" + spec.FullName +
 			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
+	case c.Is(client.Monitor) && spec.Flags&(command.ReadOnly|command.Write|command.MayReplicate) != 0:
+		return command.Error("ERR Replica can't interact with the keyspace")
 	case e.busy != nil && !e.loading && spec.Flags&command.AllowBusy == 0:
 		return e.busy
 	}

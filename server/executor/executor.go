@@ -19,6 +19,7 @@ import (
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
@@ -48,6 +49,8 @@ type Executor struct {
 	Users     *acl.Registry     // set once all commands are there
 	TLS       *certificates.Store
 	Denials   acl.Log
+	SlowLog   diagnostics.SlowLog
+	Spikes    diagnostics.Spikes
 	// TicksPaused stops all that is done hz times a second, for tests.
 	TicksPaused bool
 	Hooks       Hooks
@@ -64,6 +67,8 @@ type Executor struct {
 	window       *window
 	frames       frames
 	clock        clock
+	timing       timing
+	turn         turn
 	busy         error // what others are told while a command lets them be served
 	pacing       pacing
 
@@ -103,8 +108,8 @@ type Hooks struct {
 	CountedBytes []Gauge
 	// UncountedBytes are buffers of effects. They are not, since each eviction would add to them.
 	UncountedBytes []Gauge
-	// ScriptNeedsMemory is the DenyOOM flag of a command that runs a script.
-	ScriptNeedsMemory func(*command.Spec, [][]byte) bool
+	// ScriptFlags is what the script or function that a call runs has declared.
+	ScriptFlags func(*command.Spec, [][]byte) scripting.Flags
 	// DescribeClient returns a line of CLIENT LIST, without its end.
 	DescribeClient func(*client.Client) string
 	// Debug is the subcommands of DEBUG.
@@ -117,9 +122,17 @@ type Stats struct {
 	Connections         int64
 	RejectedConnections int64
 	EvictedClients      int64
-	Turns               int64
 	ErrorReplies        int64
 	ErrorsByCode        map[string]int64
+
+	Requests           int64 // commands that connections sent
+	Turns              diagnostics.Tally
+	Waits              diagnostics.Tally // one for each batch of requests that a connection sent
+	SlowCalls          diagnostics.Tally
+	CommandTime        time.Duration
+	LogTime            time.Duration // of writing the append-only log
+	BackgroundTime     time.Duration // of ticks and jobs
+	CommandsInATurnMax int64
 }
 
 // New returns an executor with no commands and no listeners yet.
@@ -136,6 +149,8 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.Hub, s.BeforeStringChange = hub, hub.Settle
 	e.Tracker, e.frames = tracking.New(s, e), e.newFrames()
 	e.clock.start(s)
+	e.timing.pulse.init()
+	e.Spikes = diagnostics.Spikes{}
 	e.Memory = memory.NewGovernor(s, cfg)
 	e.Compactor = memory.NewCompactor(s, cfg, e.Memory)
 	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, Gauge{"tracking.table", e.Tracker.Bytes})
@@ -172,6 +187,7 @@ func (e *Executor) Reconfigure() {
 		e.ApplyOutputLimit(c)
 	}
 	e.configureMemory()
+	e.configureTiming()
 	for _, hook := range e.Hooks.Reconfigure {
 		hook()
 	}
@@ -179,23 +195,22 @@ func (e *Executor) Reconfigure() {
 
 // Run serves until Stop.
 func (e *Executor) Run() {
+	defer e.timing.pulse.start()()
 	for !e.Stopping() {
 		e.Hub.Poll(e.idleTime())
-		e.Stats.Turns++
-		began := e.clock.sync()
-		if e.pacing.releasing() {
-			e.releaseWriters()
-		}
+		e.wake()
+		e.resumeIfDue()
 		if e.serveReady(); e.GatherFor > 0 {
-			e.gather(began)
+			e.gather(e.turn.began)
 		}
 		if e.posted.Load() {
 			e.runPosts()
 		}
 		e.runTimers()
-		e.runJobs(began)
+		e.runJobs()
 		e.reviewPacing()
 		e.sendReplies()
+		e.endTurn()
 	}
 	for _, hook := range e.Hooks.Stopped {
 		hook()
@@ -248,4 +263,5 @@ func (e *Executor) runPosts() {
 		f()
 		e.settle()
 	}
+	e.clock.sync()
 }

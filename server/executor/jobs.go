@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/tracking"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/arena"
@@ -23,24 +24,40 @@ type Job interface {
 // AddJob is called before Run.
 func (e *Executor) AddJob(job Job) { e.jobs = append(e.jobs, job) }
 
-func (e *Executor) runJobs(turnBegan time.Duration) {
+func (e *Executor) runJobs() {
 	for _, job := range e.jobs {
 		if job.Pending() {
 			// Commands that take long may make work, such as garbage, in proportion.
-			e.runJob(job, max(sliceTime, (e.clock.now-turnBegan)/4))
+			e.runJob(job, max(sliceTime, (e.clock.now-e.turn.began)/4))
 		}
 	}
 }
 
 func (e *Executor) runJob(job Job, slice time.Duration) {
-	end := e.clock.sync() + slice
-	job.Run(func() bool { return time.Since(e.clock.origin) < end })
+	began := e.clock.sync()
+	job.Run(func() bool { return e.Since(began) < slice })
 	e.settle()
+	event := diagnostics.BackgroundJob
+	switch job {
+	case e.Expiry:
+		event = diagnostics.ExpireCycle
+	case e.Memory:
+		event = diagnostics.EvictionCycle
+	case e.Compactor:
+		event = diagnostics.DefragCycle
+	}
+	e.noteBackground(event, began)
+}
+
+func (e *Executor) noteBackground(event diagnostics.Event, began time.Duration) {
+	took := e.clock.sync() - began
+	e.Stats.BackgroundTime += took
+	e.NoteLatency(event, took)
 }
 
 // idleTime is how long the next poll may wait.
 func (e *Executor) idleTime() time.Duration {
-	if e.readyAt < len(e.ready) || e.pacing.releasing() {
+	if e.readyAt < len(e.ready) || e.pacing.releasing() || e.turn.backlog {
 		return 0
 	}
 	for _, job := range e.jobs {
@@ -51,6 +68,9 @@ func (e *Executor) idleTime() time.Duration {
 	wait := e.nextTick - e.clock.now
 	if waiter, alarm := e.Waiting.Next(); waiter != nil && alarm-e.Store.Now() < wait.Milliseconds() {
 		wait = time.Duration(alarm+1-e.Store.Now()) * time.Millisecond
+	}
+	if left := e.pacing.pauseEnd - e.Store.Now(); e.Paused() && left < wait.Milliseconds() {
+		wait = time.Duration(left+1) * time.Millisecond
 	}
 	return max(wait, 0)
 }
@@ -67,6 +87,7 @@ func (e *Executor) runTimers() {
 	if e.nextTick = e.clock.now + e.TickPeriod(); e.TicksPaused {
 		return
 	}
+	defer e.noteBackground(diagnostics.PeriodicWork, e.clock.now)
 	e.Expiry.Tick(e.TickPeriod(), e.Config.ActiveExpireEffort)
 	e.checkSomeClients()
 	e.releaseArguments()

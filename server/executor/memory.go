@@ -3,9 +3,12 @@ package executor
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/transport"
 )
 
@@ -15,7 +18,7 @@ const ErrOutOfMemory command.Error = "OOM command not allowed when used memory >
 // outOfMemoryFor evicts if it must, and reports whether that was too little for a command.
 func (e *Executor) outOfMemoryFor(c *client.Client, spec *command.Spec, args [][]byte) bool {
 	// Keys must not vanish under a command that is still running.
-	if !e.Memory.Over() || e.busy != nil || e.Memory.MakeRoom(e.clientMemory.total-int64(c.Charged)) {
+	if !e.Memory.Over() || e.busy != nil || e.Paused() || e.makeRoom(c) {
 		return false
 	}
 	if c.Is(client.InMulti) && spec.FullName == "exec" {
@@ -29,7 +32,15 @@ func (e *Executor) outOfMemoryFor(c *client.Client, spec *command.Spec, args [][
 }
 
 func (e *Executor) needsMemory(spec *command.Spec, args [][]byte) bool {
-	return spec.Flags&command.DenyOOM != 0 || runsScript(spec) && e.Hooks.ScriptNeedsMemory(spec, args)
+	const excused = scripting.Undeclared | scripting.NoWrites | scripting.AllowOOM
+	return spec.Flags&command.DenyOOM != 0 || runsScript(spec) && e.Hooks.ScriptFlags(spec, args)&excused == 0
+}
+
+func (e *Executor) makeRoom(c *client.Client) bool {
+	if e.timing.spikeAt != never {
+		defer func(began time.Duration) { e.NoteLatency(diagnostics.EvictionCycle, e.Since(began)) }(e.clock.read())
+	}
+	return e.Memory.MakeRoom(e.clientMemory.total - int64(c.Charged))
 }
 
 // clientMemory is the sum over the clients. While a limit is set it is brought

@@ -1,52 +1,123 @@
 package executor
 
 import (
+	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 )
 
-// pacing makes clients that want to write wait, while the others go on. It
-// looks at whole windows, so it costs a command nothing while it is off.
+// pacing makes some clients wait while the others go on: writers who outrun a
+// snapshot, eviction or compaction, and those whom CLIENT PAUSE names. A client
+// that waits is not read from, so what it sends meanwhile takes no memory.
 type pacing struct {
-	on    bool
-	asked bool // by HoldWriters
-	held  []*client.Client
+	on       bool
+	asked    bool // by HoldWriters
+	pause    Pause
+	pauseEnd int64 // Unix milliseconds
+	held     []*client.Client
 }
 
-// HoldWriters says whether writes must wait, from the next turn on. A client
-// that waits is not read from, so what it sends meanwhile takes no memory.
+// Pause is whom CLIENT PAUSE holds.
+type Pause int
+
+// The pauses, weakest first. Under either no key expires or is evicted.
+const (
+	NotPaused Pause = iota
+	PauseWrites
+	PauseAll
+)
+
+// HoldWriters says whether writes must wait.
 func (e *Executor) HoldWriters(hold bool) {
 	e.pacing.asked = hold
 	e.reviewPacing()
 }
 
-// reviewPacing also holds writers who outrun eviction or compaction.
+// Pause starts a pause, or makes the present one stronger or longer. In a
+// transaction it takes effect when that ends.
+func (e *Executor) Pause(pause Pause, end int64) {
+	p := &e.pacing
+	if p.pause, p.pauseEnd = max(p.pause, pause), max(p.pauseEnd, end); !e.Nested() {
+		e.reviewPacing()
+	}
+}
+
+// Unpause ends a pause.
+func (e *Executor) Unpause() {
+	e.pacing.pause, e.pacing.pauseEnd = NotPaused, 0
+	e.reviewPacing()
+	e.releaseHeld()
+}
+
+// Paused reports whether a pause is on.
+func (e *Executor) Paused() bool { return e.pacing.pause != NotPaused }
+
+// Postponed reports whether a client waits for a pause to end.
+func (e *Executor) Postponed(c *client.Client) bool { return e.Paused() && c.Is(client.Paced) }
+
 func (e *Executor) reviewPacing() {
-	e.pacing.on = e.pacing.asked || e.Memory.Strained() || e.Compactor.Strained()
+	p, paused := &e.pacing, e.Paused()
+	e.Store.HoldExpired, e.Memory.Paused = paused, paused
+	p.on = paused || p.asked || e.Memory.Strained() || e.Compactor.Strained()
+}
+
+// resumeIfDue starts each turn.
+func (e *Executor) resumeIfDue() {
+	if e.Paused() && e.Store.Now() > e.pacing.pauseEnd {
+		e.Unpause()
+	} else if e.pacing.releasing() {
+		e.releaseHeld()
+	}
 }
 
 func (p *pacing) releasing() bool { return len(p.held) > 0 && !p.on }
 
-func mayWrite(c *client.Client, spec *command.Spec) bool {
-	return spec.Flags&command.Write != 0 || runsScript(spec) && spec.Flags&command.ReadOnly == 0 || c.Is(client.InMulti) && spec.FullName == "exec"
+// holds halts a client whose next command must wait. Its caller puts the command back.
+func (e *Executor) holds(c *client.Client, spec *command.Spec, args [][]byte) bool {
+	if spec == nil || !e.mustWait(c, spec, args) {
+		return false
+	}
+	c.Flags |= client.Paced
+	c.Arrived = 0
+	c.Conn.Throttle(true)
+	e.pacing.held = append(e.pacing.held, c)
+	return true
 }
 
-// holdWriters halts the window's writers, whose commands drain then puts back.
-func (e *Executor) holdWriters(w *window) {
-	for _, r := range w.requests[:w.count] {
-		if c := r.client; r.spec != nil && !c.Is(client.Paced) && mayWrite(c, r.spec) {
-			c.Flags |= client.Paced
-			c.Conn.Throttle(true)
-			e.pacing.held = append(e.pacing.held, c)
+func (e *Executor) mustWait(c *client.Client, spec *command.Spec, args [][]byte) bool {
+	switch {
+	case e.busy != nil || c.Is(client.Replica):
+		return false
+	case e.pacing.pause == PauseAll:
+		return true
+	case e.Paused():
+		return e.mayChange(c, spec, args, command.Write|command.MayReplicate)
+	}
+	return e.mayChange(c, spec, args, command.Write)
+}
+
+// mayChange reports whether a command has one of the flags, or may run one that has.
+func (e *Executor) mayChange(c *client.Client, spec *command.Spec, args [][]byte, flags command.Flags) bool {
+	if runsScript(spec) {
+		return spec.Flags&command.ReadOnly == 0 && e.Hooks.ScriptFlags(spec, args)&scripting.NoWrites == 0
+	}
+	if c.Is(client.InMulti) && spec.FullName == "exec" {
+		for spec, args := range c.Queue.All {
+			if e.mayChange(c, spec, args, flags) {
+				return true
+			}
 		}
 	}
+	return spec.Flags&flags != 0
 }
 
-func (e *Executor) releaseWriters() {
+func (e *Executor) releaseHeld() {
 	for _, c := range e.pacing.held {
 		c.Flags &^= client.Paced
-		c.Conn.Throttle(false)
-		e.enqueue(c)
+		if !c.Conn.Failed() {
+			c.Conn.Throttle(false)
+			e.enqueue(c)
+		}
 	}
 	clear(e.pacing.held)
 	e.pacing.held = e.pacing.held[:0]

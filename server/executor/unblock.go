@@ -3,6 +3,7 @@ package executor
 import (
 	"github.com/kermes-db/kermes/server/blocking"
 	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
 )
 
@@ -84,6 +85,8 @@ func (e *Executor) timeOutWaiters() {
 	for w, alarm := e.Waiting.Next(); w != nil && alarm < now; w, alarm = e.Waiting.Next() {
 		if deadline := w.Command.Deadline; deadline != store.NoDeadline && deadline < now {
 			e.Unblock(w.Client, nil)
+		} else if e.Paused() && w.Spec.Flags&command.Write != 0 {
+			e.Waiting.SetRetry(w, now+e.TickPeriod().Milliseconds())
 		} else {
 			e.retry(w)
 			e.settle()

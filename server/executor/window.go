@@ -40,9 +40,8 @@ func (e *Executor) enqueue(c *client.Client) {
 
 func (e *Executor) serveReady() {
 	for w := e.window; e.readyAt < len(e.ready) && !e.Stopping(); {
-		e.fill(w)
-		if e.pacing.on && e.busy == nil {
-			e.holdWriters(w)
+		if e.fill(w); w.count == 0 {
+			break
 		}
 		e.Store.Prefetcher.Run()
 		e.drain(w)
@@ -110,28 +109,35 @@ func (e *Executor) refuseInput(c *client.Client, err error) {
 
 func (e *Executor) drain(w *window) {
 	var previous *client.Client
+	began := e.readClock()
+	e.timing.beginWindow(w.count, e.Stats.Commands)
+	e.Stats.Requests += int64(w.count)
 	for w.next < w.count {
 		r := &w.requests[w.next]
-		c := r.client
-		if c.Is(client.Halted) || c.Conn.Out.Overflowed() {
-			w.unread()
+		c, args := r.client, w.args[r.start:r.end:r.end]
+		if c.Is(client.Halted) || c.Conn.Out.Overflowed() || e.pacing.on && e.holds(c, r.spec, args) {
+			e.unread(w)
 			continue
 		}
 		if c != previous {
 			previous = c
 			c.Conn.WantFlush()
+			e.noteService(c)
 		}
 		w.next++
 		e.Store.Prefetcher.Expect(r.firstKey)
-		e.dispatch(c, r.spec, w.args[r.start:r.end:r.end])
+		e.dispatch(c, r.spec, args)
 	}
-	if e.clock.timed != nil && e.busy == nil {
-		e.clock.sync()
+	if e.timing.readAt != e.Stats.Commands {
+		e.readClock()
+	}
+	if e.timing.interrupt(); e.busy == nil {
+		e.Stats.CommandTime += e.clock.now - began
 	}
 }
 
 // unread gives the next client's commands back to its connection.
-func (w *window) unread() {
+func (e *Executor) unread(w *window) {
 	r := &w.requests[w.next]
 	r.client.Conn.Rewind(r.at)
 	if r.client.Conn.Out.Overflowed() {
@@ -139,6 +145,7 @@ func (w *window) unread() {
 	}
 	for w.next < w.count && w.requests[w.next].client == r.client {
 		w.next++
+		e.Stats.Requests--
 	}
 }
 
@@ -149,7 +156,7 @@ func (e *Executor) ServeOthers(refusal error) {
 	e.stopIfRequested()
 	outer, running := e.window, e.Connection()
 	e.park(running)
-	timed, muted, callers := e.clock.timed, e.Store.Effects.Muted, e.frames
+	muted, callers := e.Store.Effects.Muted, e.frames
 	e.busy, e.window, e.frames = refusal, &window{}, e.newFrames()
 	e.Hub.Nested(func() {
 		e.Hub.Poll(0)
@@ -157,14 +164,13 @@ func (e *Executor) ServeOthers(refusal error) {
 		e.sendReplies()
 	})
 	e.busy, e.window, e.frames, e.Store.Effects.Muted = nil, outer, callers, muted
-	e.clock.switchTo(timed)
 	e.unpark(running)
 }
 
 // park sets the running command's client aside, if there is one, and gives the
 // commands that were read ahead back.
 func (e *Executor) park(running *client.Client) {
-	for w := e.window; w.next < w.count; w.unread() {
+	for w := e.window; w.next < w.count; e.unread(w) {
 		e.enqueue(w.requests[w.next].client)
 	}
 	e.Store.Prefetcher.Reset()

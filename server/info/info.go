@@ -25,14 +25,19 @@ const (
 	Clients      Section = "Clients"
 	Memory       Section = "Memory"
 	Persistence  Section = "Persistence"
+	Threads      Section = "Threads"
 	Stats        Section = "Stats"
 	Replication  Section = "Replication"
 	CPU          Section = "CPU"
+	Hotkeys      Section = "Hotkeys"
 	Modules      Section = "Modules"
 	Commandstats Section = "Commandstats"
 	Errorstats   Section = "Errorstats"
+	Latencystats Section = "Latencystats"
 	Cluster      Section = "Cluster"
 	Keyspace     Section = "Keyspace"
+	Keysizes     Section = "Keysizes"
+	Debug        Section = "Debug"
 )
 
 // Registry knows who writes which section. The zero value is ready.
@@ -59,9 +64,11 @@ func (r *Registry) Report(names [][]byte) []byte {
 
 	var w Writer
 	for _, section := range []Section{
-		Server, Clients, Memory, Persistence, Stats, Replication, CPU, Modules, Commandstats, Errorstats, Cluster, Keyspace,
+		Server, Clients, Memory, Persistence, Threads, Stats, Replication, CPU, Hotkeys, Modules,
+		Commandstats, Errorstats, Latencystats, Cluster, Keyspace, Keysizes, Debug,
 	} {
-		if wanted := all || usual && section != Commandstats || asked(string(section)); !wanted {
+		implied := all || usual && section != Commandstats && section != Latencystats
+		if !asked(string(section)) && (!implied || section == Debug) {
 			continue
 		}
 		if len(w.text) > 0 {

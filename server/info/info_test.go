@@ -19,5 +19,5 @@ func TestReport(t *testing.T) {
 	assert.Empty(t, report("nothing"))
 	assert.NotContains(t, report(""), "Commandstats")
 	assert.Equal(t, report(""), report("default"))
-	assert.Equal(t, report("all"), report("default commandstats"))
+	assert.Equal(t, report("all"), report("default commandstats latencystats"))
 }

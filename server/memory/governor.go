@@ -41,7 +41,9 @@ type Governor struct {
 	evicted        int64 // the store's count at the last tick
 	overSince      time.Time
 
-	Heap Heap
+	// Paused stops the background's share of eviction.
+	Paused bool
+	Heap   Heap
 	// OverTime is how long the server has been over its limit, up to overSince.
 	OverTime time.Duration
 }
@@ -166,7 +168,7 @@ func (g *Governor) evictTo(goal int64, more func() bool) (reached bool) {
 func (g *Governor) Descending() bool { return g.ceiling > g.limit }
 
 // Pending implements executor.Job.
-func (g *Governor) Pending() bool { return g.behind || g.Descending() }
+func (g *Governor) Pending() bool { return (g.behind || g.Descending()) && !g.Paused }
 
 // Run implements executor.Job.
 func (g *Governor) Run(more func() bool) {
@@ -182,7 +184,7 @@ func (g *Governor) Tick() {
 	if g.evicted == g.store.Stats.EvictedKeys {
 		g.evictor.Forget()
 	}
-	if g.evicted = g.store.Stats.EvictedKeys; g.Over() {
+	if g.evicted = g.store.Stats.EvictedKeys; g.Over() && !g.Paused {
 		g.evictForGrowth()
 	} else {
 		g.exhausted = false

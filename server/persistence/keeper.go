@@ -18,6 +18,7 @@ import (
 	"github.com/kermes-db/kermes/persist/rdb"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/snapshots"
@@ -139,6 +140,7 @@ func (k *Keeper) updateGate() {
 
 // flush leaves errors with the files, where checkFiles finds them.
 func (k *Keeper) flush() {
+	began := time.Now()
 	time.Sleep(k.flushDelay)
 	data, timestamp, next := k.effects.Bytes, k.timestamp(), k.nextIncrement()
 	if k.current != nil {
@@ -151,6 +153,7 @@ func (k *Keeper) flush() {
 	if k.effects.Bytes = data[:0]; cap(data) > retainedBytesMax {
 		k.effects.Bytes = nil
 	}
+	k.noteDiskTime(diagnostics.AOFWrite, time.Since(began))
 	if k.e.GatherFor = 0; k.e.Config.AppendFsync == config.FsyncAlways && !k.sparingDisk() {
 		began := time.Now()
 		if k.current != nil {
@@ -159,9 +162,16 @@ func (k *Keeper) flush() {
 		if next != nil && k.rewrite.files.Committing() {
 			_ = next.Sync()
 		}
-		k.e.GatherFor = min(time.Since(began), gatherTimeMax)
+		took := time.Since(began)
+		k.e.GatherFor = min(took, gatherTimeMax)
+		k.noteDiskTime(diagnostics.AOFSyncAlways, took)
 	}
 	k.checkFiles()
+}
+
+func (k *Keeper) noteDiskTime(event diagnostics.Event, took time.Duration) {
+	k.e.Stats.LogTime += took
+	k.e.NoteLatency(event, took)
 }
 
 func (k *Keeper) timestamp() int64 {

@@ -67,7 +67,7 @@ func DeleteIfEmpty(k *store.Key) {
 
 // ExpireDue deletes all expired fields, with their events, and the key if that leaves none.
 func ExpireDue(k *store.Key) {
-	for k.Exists() && k.Store().Expired(k.Timer()) {
+	for k.Exists() && k.Store().Expired(k.Timer()) && !k.Store().HoldExpired {
 		expireSome(k)
 	}
 }

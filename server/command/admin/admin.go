@@ -37,6 +37,9 @@ func Family(e *executor.Executor, process Process) command.Family {
 			Name: "set", Since: "2.0.0", Summary: "Change settings, all of them or none.", Syntax: "<parameter value>...",
 			Arity: -4, Flags: privileged, Tips: everywhere, Secrets: h.configSecrets, Run: h.configSet,
 		}, {
+			Name: "rewrite", Since: "2.8.0", Summary: "Bring the configuration file up to date with the settings and users.",
+			Arity: 2, Flags: privileged, Tips: everywhere, Run: h.configRewrite,
+		}, {
 			Name: "resetstat", Since: "2.0.0", Summary: "Set the counters of INFO back to zero.",
 			Arity: 2, Flags: privileged, Tips: everywhere, Run: h.configResetStat,
 		}, command.Help("5.0.0", 0)},

@@ -1,8 +1,14 @@
 package admin
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
 )
@@ -55,4 +61,55 @@ func (h handlers) configResetStat(c *command.Call) error {
 		reset()
 	}
 	return c.ReplyOK()
+}
+
+func (h handlers) configRewrite(c *command.Call) error {
+	if h.Config.File == "" {
+		return command.Error("ERR The server is running without a config file")
+	}
+	if err := h.rewriteFile(); err != nil {
+		h.Log.Warningf("CONFIG REWRITE failed: %v", err)
+		return command.Error("ERR Rewriting config file: " + disk.Cause(err).Error())
+	}
+	h.Log.Noticef("CONFIG REWRITE executed with success.")
+	return c.ReplyOK()
+}
+
+// rewriteFile keeps a link to the file, and the file's mode. A file that is gone is made anew.
+func (h handlers) rewriteFile() error {
+	path := h.Config.File
+	var old []byte
+	stat, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case !stat.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	default:
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
+		if old, err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	var users []string
+	if h.Config.ACLFile == "" {
+		users = h.Users.ConfigLines()
+	}
+	text, notices, err := h.Config.Rewrite(old, users)
+	if err != nil {
+		return err
+	}
+	if err := disk.WriteFile(disk.OS{}, fmt.Sprintf("%s.tmp-%d", path, os.Getpid()), path, text); err != nil {
+		return err
+	}
+	for _, notice := range notices {
+		h.Log.Warningf("%s", notice)
+	}
+	if stat == nil {
+		return nil
+	}
+	return os.Chmod(path, stat.Mode().Perm())
 }

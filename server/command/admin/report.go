@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -34,6 +35,7 @@ func startReporting(e *executor.Executor) {
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, r.resetStats)
 	e.Info.Add(info.Server, r.server)
 	e.Info.Add(info.Clients, r.clients)
+	e.Info.Add(info.Threads, r.threads)
 	e.Info.Add(info.Stats, r.stats)
 	e.Info.Add(info.Replication, r.replication)
 	e.Info.Add(info.CPU, cpu)
@@ -41,6 +43,8 @@ func startReporting(e *executor.Executor) {
 	e.Info.Add(info.Errorstats, r.errorStats)
 	e.Info.Add(info.Cluster, func(w *info.Writer) { w.Bool("cluster_enabled", false) })
 	e.Info.Add(info.Keyspace, r.keyspace)
+	e.Info.Add(info.Debug, r.debug)
+	startCensus(e)
 }
 
 func randomID() string {
@@ -51,6 +55,7 @@ func randomID() string {
 
 func (r *reporter) server(w *info.Writer) {
 	w.Text("redis_version", info.RedisVersion)
+	reportBuild(w)
 	w.Text("server_name", "kermes")
 	w.Text("kermes_version", info.Version)
 	w.Text("redis_mode", "standalone")
@@ -77,21 +82,41 @@ func (r *reporter) server(w *info.Writer) {
 	w.Bool("io_threads_active", r.Config.IOThreads > 1)
 }
 
+// reportBuild gives the commit that Go recorded in the program, if it did.
+func reportBuild(w *info.Writer) {
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		return
+	}
+	for _, setting := range build.Settings {
+		switch setting.Key {
+		case "vcs.revision":
+			w.Textf("redis_git_sha1", "%.8s", setting.Value)
+		case "vcs.modified":
+			w.Bool("redis_git_dirty", setting.Value == "true")
+		}
+	}
+}
+
 func (r *reporter) clients(w *info.Writer) {
-	var inputMax, outputMax, replicas int
+	var inputMax, outputMax, replicas, postponed int
 	for c := range r.Clients {
 		inputMax, outputMax = max(inputMax, c.Conn.InputCap()), max(outputMax, c.Conn.OutputLen())
 		if c.Is(client.Replica) {
 			replicas++
 		}
+		if r.Postponed(c) {
+			postponed++
+		}
 	}
 	blocked := r.Waiting.Counts()
 	watching, watchedKeys := r.Watches.Counts()
 	w.Count("connected_clients", r.ClientCount()-replicas)
+	w.Count("cluster_connections", 0)
 	w.Count("maxclients", r.Config.MaxClients)
 	w.Count("client_recent_max_input_buffer", inputMax)
 	w.Count("client_recent_max_output_buffer", outputMax)
-	w.Count("blocked_clients", blocked.Clients)
+	w.Count("blocked_clients", blocked.Clients+postponed)
 	w.Count("tracking_clients", r.Tracker.Counts().Clients)
 	w.Count("pubsub_clients", r.Broker.ClientCount())
 	w.Count("watching_clients", watching)
@@ -105,15 +130,21 @@ func (r *reporter) clients(w *info.Writer) {
 func (r *reporter) replication(w *info.Writer) {
 	w.Text("role", "master")
 	w.Text("master_replid", r.replicationID)
+	w.Text("master_failover_state", "no-failover")
 	w.Int("master_repl_offset", 0)
+	w.Bool("repl_backlog_active", false)
 }
 
 func cpu(w *info.Writer) {
-	var usage unix.Rusage
-	if unix.Getrusage(unix.RUSAGE_SELF, &usage) == nil {
-		w.Textf("used_cpu_sys", "%d.%06d", usage.Stime.Sec, usage.Stime.Usec)
-		w.Textf("used_cpu_user", "%d.%06d", usage.Utime.Sec, usage.Utime.Usec)
+	write := func(who int, suffix string) {
+		var usage unix.Rusage
+		if unix.Getrusage(who, &usage) == nil {
+			w.Textf("used_cpu_sys"+suffix, "%d.%06d", usage.Stime.Sec, usage.Stime.Usec)
+			w.Textf("used_cpu_user"+suffix, "%d.%06d", usage.Utime.Sec, usage.Utime.Usec)
+		}
 	}
+	write(unix.RUSAGE_SELF, "")
+	write(unix.RUSAGE_CHILDREN, "_children")
 }
 
 func (r *reporter) keyspace(w *info.Writer) {

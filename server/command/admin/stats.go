@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -22,6 +23,7 @@ const (
 type sample struct {
 	at                                 time.Time
 	commands, bytesIn, bytesOut, turns int64
+	busy                               time.Duration
 }
 
 // rates is the latest samples, oldest first.
@@ -36,7 +38,7 @@ func (r *reporter) sampleRates() {
 		r.rates = slices.Delete(r.rates, 0, 1)
 	}
 	network := r.Hub.Stats()
-	r.rates = append(r.rates, sample{now, r.Stats.Commands, network.BytesIn, network.BytesOut, r.Stats.Turns})
+	r.rates = append(r.rates, sample{now, r.Stats.Commands, network.BytesIn, network.BytesOut, r.Stats.Turns.Count, r.Stats.Turns.Sum})
 }
 
 func (r rates) perSecond(counter func(sample) int64) float64 {
@@ -50,7 +52,7 @@ func (r rates) perSecond(counter func(sample) int64) float64 {
 func (r *reporter) resetStats() {
 	r.Stats, r.Store.Stats, r.Expiry.Stats = executor.Stats{}, store.Stats{}, expire.Stats{}
 	r.networkAtReset, r.rates = r.Hub.Stats(), r.rates[:0]
-	for spec := range r.Commands.WithSubcommands {
+	for _, spec := range r.Commands.ByID() {
 		spec.Stats = command.Stats{}
 	}
 }
@@ -86,16 +88,58 @@ func (r *reporter) stats(w *info.Writer) {
 	w.Int("total_writes_processed", network.Writes-before.Writes)
 	w.Int("client_query_buffer_limit_disconnections", network.QueryLimitDisconnections-before.QueryLimitDisconnections)
 	w.Int("client_output_buffer_limit_disconnections", network.OutputLimitDisconnections-before.OutputLimitDisconnections)
-	w.Int("eventloop_cycles", r.Stats.Turns)
-	w.Textf("instantaneous_eventloop_cycles_per_sec", "%.0f", r.rates.perSecond(func(s sample) int64 { return s.turns }))
+	w.Int("latest_fork_usec", 0)
+	w.Int("total_forks", 0)
+	r.loopStats(w)
+}
+
+func (r *reporter) loopStats(w *info.Writer) {
+	s, turnsPerSecond := &r.Stats, r.rates.perSecond(func(s sample) int64 { return s.turns })
+	w.Int("eventloop_cycles", s.Turns.Count)
+	w.Int("eventloop_duration_sum", s.Turns.Sum.Microseconds())
+	w.Int("eventloop_duration_cmd_sum", s.CommandTime.Microseconds())
+	w.Textf("instantaneous_eventloop_cycles_per_sec", "%.0f", turnsPerSecond)
+	w.Textf("instantaneous_eventloop_duration_usec", "%.0f",
+		r.rates.perSecond(func(s sample) int64 { return s.busy.Microseconds() })/max(turnsPerSecond, 1))
+	w.Int("total_client_processing_events", s.Waits.Count)
+	w.Int("avg_pipeline_length_sum", s.Requests)
+	w.Int("avg_pipeline_length_cnt", s.Waits.Count)
+	w.Textf("avg_pipeline_length", "%.2f", float64(s.Requests)/float64(max(s.Waits.Count, 1)))
+	w.Int("slowlog_commands_count", s.SlowCalls.Count)
+	w.Textf("slowlog_commands_time_ms_max", "%.2f", millis(s.SlowCalls.Max))
+	w.Textf("slowlog_commands_time_ms_sum", "%.2f", millis(s.SlowCalls.Sum))
+	w.Int("executor_wait_count", s.Waits.Count)
+	w.Int("executor_wait_usec_sum", s.Waits.Sum.Microseconds())
+	w.Int("executor_wait_usec_max", s.Waits.Max.Microseconds())
+}
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+func (r *reporter) threads(w *info.Writer) {
+	network, before := r.Hub.Stats(), r.networkAtReset
+	w.Textf("io_thread_0", "clients=%d,reads=%d,writes=%d", r.ClientCount(), network.Reads-before.Reads, network.Writes-before.Writes)
+}
+
+func (r *reporter) debug(w *info.Writer) {
+	w.Int("eventloop_duration_aof_sum", r.Stats.LogTime.Microseconds())
+	w.Int("eventloop_duration_cron_sum", r.Stats.BackgroundTime.Microseconds())
+	w.Int("eventloop_duration_max", r.Stats.Turns.Max.Microseconds())
+	w.Int("eventloop_cmd_per_cycle_max", r.Stats.CommandsInATurnMax)
 }
 
 func (r *reporter) commandStats(w *info.Writer) {
+	r.ChargeTrustedCalls()
 	for spec := range r.Commands.WithSubcommands {
-		if s := spec.Stats; s.Calls+s.Rejected+s.Failed > 0 {
-			w.Textf("cmdstat_"+spec.FullName, "calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
-				s.Calls, s.Nanoseconds/1000, float64(s.Nanoseconds)/float64(max(s.Calls, 1))/1000, s.Rejected, s.Failed)
+		s := &spec.Stats
+		if s.Calls+s.Rejected+s.Failed == 0 {
+			continue
 		}
+		text := fmt.Sprintf("calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
+			s.Calls, s.Time.Microseconds(), float64(s.Time)/float64(max(s.Calls, 1))/1000, s.Rejected, s.Failed)
+		if s.Slow.Count > 0 {
+			text += fmt.Sprintf(",slowlog_count=%d,slowlog_time_ms_sum=%.2f,slowlog_time_ms_max=%.2f", s.Slow.Count, millis(s.Slow.Sum), millis(s.Slow.Max))
+		}
+		w.Text("cmdstat_"+spec.FullName, text)
 	}
 }
 

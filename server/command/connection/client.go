@@ -5,6 +5,7 @@ import (
 
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/executor"
 )
 
 const errClientName command.Error = "ERR Client names cannot contain spaces, newlines or special characters."
@@ -53,6 +54,12 @@ func (h *handlers) clientSubcommands() []*command.Spec {
 		Name: "unblock", Since: "5.0.0", Summary: "End another connection's wait in a blocking command.",
 		Syntax: "client-id:int [TIMEOUT|ERROR]",
 		Arity:  -3, Flags: others, Run: h.unblock,
+	}, {
+		Name: "pause", Since: "3.0.0", Summary: "Hold back all commands, or those that write, for some milliseconds.",
+		Syntax: "timeout:int [WRITE|ALL]", Arity: -3, Flags: others, Run: h.pause,
+	}, {
+		Name: "unpause", Since: "6.2.0", Summary: "End a pause early.",
+		Arity: 2, Flags: others, Run: h.unpause,
 	}, command.Help("5.0.0", 0)}
 }
 
@@ -152,4 +159,31 @@ func (h *handlers) unblock(c *command.Call) error {
 	}
 	target := h.ClientByID(id)
 	return c.ReplyBool(target != nil && h.Unblock(target, reason))
+}
+
+func (h *handlers) pause(c *command.Call) error {
+	pause := executor.PauseAll
+	switch {
+	case len(c.Args) > 4:
+		return c.SubcommandError()
+	case len(c.Args) == 3 || command.Is(c.Args[3], "all"):
+	case command.Is(c.Args[3], "write"):
+		pause = executor.PauseWrites
+	default:
+		return command.Error("ERR CLIENT PAUSE mode must be WRITE or ALL")
+	}
+	end, err := c.TimeoutMillis(c.Args[2])
+	if err != nil {
+		return err
+	}
+	// A timeout of 0 comes back as no deadline, which here is one that has passed.
+	if end > c.Now() || h.Paused() {
+		h.Pause(pause, end)
+	}
+	return c.ReplyOK()
+}
+
+func (h *handlers) unpause(c *command.Call) error {
+	h.Unpause()
+	return c.ReplyOK()
 }

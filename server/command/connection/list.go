@@ -153,10 +153,11 @@ func (h *handlers) flagLetters(c *client.Client) string {
 			letters += letter
 		}
 	}
+	add(c.Is(client.Monitor), "O")
 	add(c.Is(client.Replica), "S")
 	add(c.Is(client.Subscribed), "P")
 	add(c.Is(client.InMulti), "x")
-	add(c.Is(client.Blocked), "b")
+	add(c.Is(client.Blocked) || h.Postponed(c), "b")
 	if c.Is(client.Tracking) {
 		tracking := h.Tracker.StateOf(c)
 		letters += "t"

@@ -80,6 +80,10 @@ func (h *family) notifyPairs(k *store.Key, eventName string, pairs [][]byte) {
 // findLive is Field.Find, after which an expired field is gone and in h.expired.
 func (h *family) findLive(k *store.Key, f *hash.Field, name []byte) {
 	if f.Find(k, name); k.Store().Expired(f.Deadline()) {
+		if k.Store().HoldExpired {
+			*f = hash.Field{}
+			return
+		}
 		f.Expire(k)
 		h.expired = append(h.expired, name)
 	}

@@ -2,7 +2,6 @@
 package introspection
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/kermes-db/kermes/encoding/glob"
@@ -52,10 +51,7 @@ func (h handlers) named(c *command.Call) []*command.Spec {
 	}
 	specs := make([]*command.Spec, len(c.Args)-2)
 	for i, fullName := range c.Args[2:] {
-		name, subcommand, nested := bytes.Cut(fullName, []byte("|"))
-		if specs[i] = h.table.Find(name); nested && specs[i] != nil {
-			specs[i] = specs[i].Subcommand(subcommand)
-		}
+		specs[i] = h.table.FindFull(fullName)
 	}
 	return specs
 }

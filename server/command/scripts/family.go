@@ -12,7 +12,7 @@ import (
 func Family(e *executor.Executor) command.Family {
 	h := &host{Executor: e}
 	e.Scripts = scripting.New(h, info.RedisVersion)
-	e.Hooks.ScriptNeedsMemory = h.needsMemory
+	e.Hooks.ScriptFlags = h.flagsOf
 	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes,
 		executor.Gauge{Name: "lua.caches", Bytes: func() int { return e.Scripts.Stats().ScriptBytes }},
 		executor.Gauge{Name: "functions.caches", Bytes: func() int { return e.Scripts.Stats().LibraryBytes }})

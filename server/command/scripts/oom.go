@@ -9,8 +9,8 @@ import (
 // before it starts, unless its flags excuse it. One without is refused at a
 // command that adds data, unless it has written: it cannot stop halfway.
 
-// needsMemory reports whether a call of EVAL, FCALL or their kin declares that it may add data.
-func (h *host) needsMemory(spec *command.Spec, args [][]byte) bool {
+// flagsOf is what the program that a call of EVAL, FCALL or their kin runs has declared.
+func (h *host) flagsOf(spec *command.Spec, args [][]byte) scripting.Flags {
 	flags := scripting.Undeclared // Whatever is unknown or malformed gets its own error later.
 	switch spec.FullName {
 	case "eval", "eval_ro":
@@ -27,7 +27,7 @@ func (h *host) needsMemory(spec *command.Spec, args [][]byte) bool {
 			flags = function.Flags
 		}
 	}
-	return flags&(scripting.Undeclared|scripting.NoWrites|scripting.AllowOOM) == 0
+	return flags
 }
 
 func (h *host) outOfMemoryFor(spec *command.Spec) bool {
