@@ -74,7 +74,9 @@ func (k *Keeper) startRewrite() error {
 	if err := k.claim(); err != nil {
 		return err
 	}
-	k.e.Log.Noticef("Background append only file rewriting started")
+	if k.worthLogging() {
+		k.e.Log.Noticef("Background append only file rewriting started")
+	}
 	k.rewrites.count++
 	r := &rewrite{began: time.Now()}
 	k.rewrite = r
@@ -189,15 +191,19 @@ func (k *Keeper) goOn(current *aof.Increment) {
 	k.sizes = sizes{closed: max(total-current.End().Offset, 0), base: base}
 }
 
+// worthLogging keeps the tries on a disk that stays full from filling the server's log as well.
+func (k *Keeper) worthLogging() bool {
+	const logEvery = 120
+	return k.state == on || k.state == off || k.rewrites.failuresInARow%logEvery == 0
+}
+
 func (k *Keeper) noteFailure(err error, took time.Duration) {
 	history := &k.rewrites
-	history.failuresInARow++
-	pause := max(recoveryPauseMin, took)
-	// A disk that stays full should not fill the server's log as well.
-	const logEvery = 60
-	if k.state == on || k.state == off || history.failuresInARow%logEvery == 1 {
+	if k.worthLogging() {
 		k.e.Log.Warningf("AOF rewrite failed: %v", err)
 	}
+	history.failuresInARow++
+	pause := max(recoveryPauseMin, took)
 	if excess := history.failuresInARow - failuresBeforePause; k.state == on && excess >= 0 {
 		pause = min(time.Minute<<min(excess, 10), failurePauseMax)
 		k.e.Log.Warningf("Background AOF rewrite has repeatedly failed and triggered the limit, will retry in %d minutes", int(pause.Minutes()))
