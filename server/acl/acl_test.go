@@ -108,9 +108,11 @@ func TestBadFilesChangeNothingAndShowNoSecret(t *testing.T) {
 		"user a (+get >hunter2":     "users.acl:1: Error in word 1 after the username: " + errUnmatched.Error() + ".",
 		"user a +nosuch":            "users.acl:1: Error in applying operation '+nosuch': " + errUnknownName.Error() + ".",
 		"user a\n\nuser a":          "users.acl:3: Duplicate user 'a' found.",
-		"user a on # Ann":           "users.acl:1: A comment needs a line of its own.",
-		">hunter2":                  "users.acl:1: A line should start with user keyword followed by the username.",
-		"u\x00s\x00":                "users.acl has NUL bytes, as UTF-16 and binary files do: save it as UTF-8",
+		"user a on\u00a0>hunter2": "users.acl:1: Error in word 1 after the username: Syntax error " +
+			"(the line has an invisible character, such as a non-breaking space).",
+		"user a on # Ann": "users.acl:1: A comment needs a line of its own.",
+		">hunter2":        "users.acl:1: A line should start with user keyword followed by the username.",
+		"u\x00s\x00":      "users.acl has NUL bytes, as UTF-16 and binary files do: save it as UTF-8",
 	} {
 		r, _ := newRegistry()
 		require.NoError(t, r.Set("old", nil))

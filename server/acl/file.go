@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"unicode"
 
 	"github.com/kermes-db/kermes/encoding/words"
 )
@@ -16,6 +17,14 @@ const faultsShownMax = 10
 type Declaration struct {
 	Origin string   // where it was written
 	Words  []string // the whole line
+}
+
+// hint points out what an editor would not show.
+func (d Declaration) hint() string {
+	if strings.ContainsFunc(strings.Join(d.Words, " "), func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return " (the line has an invisible character, such as a non-breaking space)"
+	}
+	return ""
 }
 
 // ParseFile returns the declarations of an ACL file. Unlike a configuration, it has no quoting.
@@ -48,7 +57,7 @@ func (r *Registry) Replace(declared []Declaration, defaultPassword string) (defa
 	var faults []string
 	for _, d := range declared {
 		if err := r.declare(drafts, d.Words); err != nil {
-			if faults = append(faults, d.Origin+": "+err.Error()+"."); len(faults) == faultsShownMax {
+			if faults = append(faults, d.Origin+": "+err.Error()+d.hint()+"."); len(faults) == faultsShownMax {
 				break
 			}
 		}

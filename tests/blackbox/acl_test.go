@@ -129,8 +129,9 @@ func TestBadUsersStopTheStart(t *testing.T) {
 	}
 }
 
-func TestOverriddenRequirepassIsLogged(t *testing.T) {
+func TestAnOpenDefaultUserIsLogged(t *testing.T) {
 	t.Parallel()
+	assert.Contains(t, harness.StartKermes(t, harness.Poller, "--user", "ann").Log(), "The default user is not declared")
 	server := harness.StartKermes(t, harness.Poller, "--requirepass", "door", "--user", "default", "on", "nopass")
 	assert.Contains(t, server.Log(), "'requirepass' has no effect")
 }

@@ -45,6 +45,9 @@ func replaceUsers(e *executor.Executor, declared []acl.Declaration) error {
 		(e.Users.Default.NoPassword() || e.Users.Authenticate([]byte(acl.DefaultName), []byte(password)) == nil) {
 		e.Log.Warningf("The setting 'requirepass' has no effect: the rules declared for the default user replace it.")
 	}
+	if err == nil && !defaultDeclared && e.Users.Default.Open() && (len(declared) > 0 || e.Config.ACLFile != "") {
+		e.Log.Warningf("The default user is not declared, so it needs no password and may do everything. Declare 'user default off' to prevent that.")
+	}
 	return err
 }
 
