@@ -72,6 +72,8 @@ type Client struct {
 
 	// Charged is the client's share of the server's used memory, in bytes.
 	Charged int
+	// Known is true once it has been logged in.
+	Known bool
 	// NoEvict spares it from maxmemory-clients.
 	NoEvict bool
 
@@ -98,7 +100,7 @@ func (c *Client) Context() acl.Context {
 
 // SetUser also lifts or imposes the limits on strangers' input.
 func (c *Client) SetUser(user *acl.User, authenticated bool) {
-	c.User = user
+	c.User, c.Known = user, c.Known || authenticated
 	c.Set(Restricted, !user.Unrestricted())
 	c.Set(Unauthenticated, !authenticated)
 	c.Conn.SetAuthenticated(authenticated)

@@ -11,6 +11,16 @@ import (
 	"github.com/kermes-db/kermes/server/transport"
 )
 
+// strangerOutputBytesMax bounds the unread refusals of a client that has never
+// logged in. It holds those of a pipeline of several thousand commands.
+const strangerOutputBytesMax = 256 << 10
+
+// LogIn makes a client a user that it has proved to be.
+func (e *Executor) LogIn(c *client.Client, user *acl.User) {
+	c.SetUser(user, true)
+	e.ApplyOutputLimit(c)
+}
+
 // MustAuthenticate reports whether a client has to log in before anything else.
 func (e *Executor) MustAuthenticate(c *client.Client) bool {
 	return c.Is(client.Unauthenticated) && !e.Users.Default.Open()
@@ -26,7 +36,7 @@ func (h *connections) Certified(conn *transport.Conn, commonName string) {
 	}
 	e, c := (*Executor)(h), h.clients.slots[conn.Owner]
 	if user := e.Users.Find(commonName); user != nil && user.Enabled() {
-		c.SetUser(user, true)
+		e.LogIn(c, user)
 	} else {
 		e.LogDenial(c, acl.NewDenial(acl.DeniedCertificate, acl.TopLevel, nil, []byte(commonName)))
 	}
@@ -66,8 +76,9 @@ func (e *Executor) ReadsAnyKey(call *command.Call) bool {
 func (e *Executor) FollowUsers() {
 	for c := range e.Clients {
 		c.Set(client.Restricted, !c.User.Unrestricted())
-		// The limits on strangers' input apply only while there is a login to make.
+		// The limits on strangers apply only while there is a login to make.
 		c.Conn.SetAuthenticated(!e.MustAuthenticate(c))
+		e.ApplyOutputLimit(c)
 		if e.Users.Find(c.User.Name) == c.User && e.mayListen(c) {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/transport"
 )
@@ -166,6 +167,9 @@ func (e *Executor) ApplyOutputLimit(c *client.Client) {
 		limit = e.Config.ClientOutputBufferLimit.Replica
 	} else if c.Is(client.Subscribed) {
 		limit = e.Config.ClientOutputBufferLimit.PubSub
+	}
+	if !c.Known && e.MustAuthenticate(c) {
+		limit = config.OutputLimit{Hard: strangerOutputBytesMax}
 	}
 	c.Conn.SetOutputLimit(outputBytes(limit.Hard), outputBytes(limit.Soft), time.Duration(limit.SoftSeconds)*time.Second)
 }

@@ -79,6 +79,22 @@ func TestKeysAreCheckedWhereRedisMissesThem(t *testing.T) {
 	})
 }
 
+func TestStrangersCannotPileUpReplies(t *testing.T) {
+	onEachServer(t, "--requirepass door", func(t *testing.T, server *harness.Server) {
+		admin, value := logIn(t, server, "default", "door"), filler(1<<20)
+		admin.Call("SET", "big", value)
+		admin.Write(command("GET", "big") + command("RESET") + command("AUTH", "door"))
+		for _, want := range []int{len(value), len("RESET"), len("OK")} {
+			require.Len(t, admin.Read().Text, want)
+		}
+		stranger, pings := server.Connect(t), []byte(strings.Repeat(command("PING"), 10_000))
+		eventually(t, "the stranger is closed", func() bool {
+			_, _ = stranger.Client.Conn.Write(pings) // It fails once that has happened.
+			return infoInt(t, admin, "client_output_buffer_limit_disconnections") == 1
+		})
+	})
+}
+
 func TestACLFile(t *testing.T) {
 	t.Parallel()
 	harness.OnEachTransport(t, func(t *testing.T, transport harness.Transport) {

@@ -31,7 +31,7 @@ func (h *handlers) logIn(c *command.Call, name, password []byte) error {
 		h.LogDenial(caller, acl.NewDenial(acl.DeniedLogin, caller.Context(), c.Args[0], name))
 		return command.Error("WRONGPASS invalid username-password pair or user is disabled.")
 	}
-	caller.SetUser(user, true)
+	h.LogIn(caller, user)
 	return nil
 }
 
