@@ -54,7 +54,7 @@ func mSetNX(c *command.Call) error {
 	if len(c.Args)%2 == 0 {
 		return c.Spec.ArityError()
 	}
-	return c.ReplyBool(storePairs(c, c.Args[1:], &options{condition: ifMissing}, store.NoDeadline))
+	return c.ReplyBool(storePairs(c, c.Args[1:], &options{presence: ifMissing}, store.NoDeadline))
 }
 
 func mSetEx(c *command.Call) error {
@@ -83,8 +83,8 @@ func mSetEx(c *command.Call) error {
 
 func storePairs(c *command.Call, pairs [][]byte, o *options, deadline int64) (stored bool) {
 	var k store.Key
-	for i := 0; o.condition != always && i < len(pairs); i += 2 {
-		if k.Open(c.DB, pairs[i], store.Touch); k.Exists() != (o.condition == ifPresent) {
+	for i := 0; o.presence != always && i < len(pairs); i += 2 {
+		if k.Open(c.DB, pairs[i], store.Touch); k.Exists() != (o.presence == ifPresent) {
 			return false
 		}
 	}

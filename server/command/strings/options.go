@@ -79,16 +79,18 @@ const (
 
 // options is what may follow SET, MSETEX and GETEX.
 type options struct {
-	operand   []byte // of the condition
-	amount    []byte // of the deadline
-	condition condition
-	form      command.TimeForm
-	get       bool
-	keepTTL   bool
-	persist   bool
+	operand  []byte    // of the match
+	amount   []byte    // of the deadline
+	presence condition // NX or XX
+	match    condition
+	form     command.TimeForm
+	get      bool
+	keepTTL  bool
+	persist  bool
 }
 
-// parse lets an option be repeated, as Redis does, but not contradicted.
+// parse lets an option be repeated but not contradicted. As in Redis, NX or XX may
+// follow a match and not precede it.
 func (o *options) parse(args [][]byte, allow allowed) error {
 	var buffer command.Keyword
 	for i := 0; i < len(args); i++ {
@@ -112,9 +114,10 @@ func (o *options) parse(args [][]byte, allow allowed) error {
 			ok, o.persist = allow&allowPersist != 0 && o.form == 0, true
 		default:
 			match := matchConditionOf(word)
-			if ok = allow&allowMatch != 0 && match != always && hasValue && (o.condition == always || o.condition == match); ok {
+			fits := o.presence == always && (o.match == always || o.match == match)
+			if ok = allow&allowMatch != 0 && match != always && hasValue && fits; ok {
 				i++
-				o.condition, o.operand = match, args[i]
+				o.match, o.operand = match, args[i]
 			}
 		}
 		if !ok {
@@ -125,9 +128,16 @@ func (o *options) parse(args [][]byte, allow allowed) error {
 }
 
 func (o *options) setPresence(c condition) bool {
-	ok := o.condition == always || o.condition == c
-	o.condition = c
+	ok := o.presence == always || o.presence == c
+	o.presence = c
 	return ok
+}
+
+func (o *options) allow(k *store.Key) (bool, error) {
+	if holds, _ := o.presence.holds(k, nil); !holds {
+		return false, nil
+	}
+	return o.match.holds(k, o.operand)
 }
 
 func (o *options) deadline(c *command.Call) (int64, error) {

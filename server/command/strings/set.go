@@ -82,10 +82,7 @@ func setWith(c *command.Call, value []byte, o *options) error {
 	if k.Open(c.DB, c.Args[1], access); o.get && k.Expect(store.TypeString) != nil {
 		return store.ErrWrongType
 	}
-	if o.condition >= ifEqual && !o.get && k.Exists() {
-		k.Store().Stats.Hits++ // Redis counts reading the value to compare, but no miss.
-	}
-	holds, err := o.condition.holds(&k, o.operand)
+	holds, err := o.allow(&k)
 	switch {
 	case err != nil:
 		return err
@@ -115,7 +112,7 @@ func storeWith(c *command.Call, k *store.Key, value []byte, o *options, deadline
 	case !k.Store().Lapsed(deadline):
 		storeValue(k, value, deadline)
 		k.Notify(event.Generic, "expire")
-		if plain := o.form == command.PXAT && o.condition == always && !o.get; !plain {
+		if plain := o.form == command.PXAT && o.presence == always && o.match == always && !o.get; !plain {
 			c.PropagateAs("SET").Arg(k.Name()).Arg(value).Word("PXAT").Int(deadline)
 		}
 	case k.Exists():
