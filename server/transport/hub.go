@@ -110,6 +110,11 @@ func (h *Hub) Configure(s Settings) {
 		}
 	}
 	h.settings = s
+	for _, l := range h.listeners {
+		if l.retune != nil {
+			l.retune()
+		}
+	}
 }
 
 // Poll accepts connections, reads once from each readable one and continues

@@ -37,11 +37,12 @@ type ListenOptions struct {
 
 // A Listener accepts connections for a hub.
 type Listener struct {
-	hub  *Hub
-	addr net.Addr
-	path string // of a Unix socket
-	tls  *TLSOptions
-	stop func()
+	hub    *Hub
+	addr   net.Addr
+	path   string // of a Unix socket
+	tls    *TLSOptions
+	stop   func()
+	retune func() // if the listener holds its connections' settings
 }
 
 type socketListener interface {

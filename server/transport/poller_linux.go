@@ -111,7 +111,10 @@ func (l *Listener) serveWithPoller(bound socketListener) error {
 	if err != nil {
 		return err
 	}
-	s.listener, l.stop = l, s.close
+	if s.listener, l.stop = l, s.close; l.path == "" {
+		l.retune = s.tune
+		s.tune()
+	}
 	_ = bound.Close() // The duplicate lives on.
 	return nil
 }
@@ -224,17 +227,24 @@ func (s *socket) open(fd int, remote unix.Sockaddr) error {
 		h.open(&accepted.conn, accepted, unixEndpoints(fd, s.listener.path))
 		return nil
 	}
-	// A socket that refuses any of these is broken, and fails its first read.
-	local, _ := unix.Getsockname(fd)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	if keepAlive := h.settings.keepAlive(); keepAlive.Enable {
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int(keepAlive.Idle/time.Second))
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, int(keepAlive.Interval/time.Second))
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, keepAlive.Count)
-		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	}
+	local, _ := unix.Getsockname(fd) // A socket that refuses is broken, and fails its first read.
 	h.open(&accepted.conn, accepted, tcpEndpoints(fd, addrPort(remote), addrPort(local)))
 	return nil
+}
+
+// tune sets the options of TCP connections on their listener. They inherit them,
+// which spares each five system calls.
+func (s *socket) tune() {
+	// The values are all in range, so none is refused.
+	keepAlive, enabled := s.poller.hub.settings.keepAlive(), 0
+	if keepAlive.Enable {
+		enabled = 1
+	}
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int(keepAlive.Idle/time.Second))
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, int(keepAlive.Interval/time.Second))
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, keepAlive.Count)
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, enabled)
 }
 
 func addrPort(address unix.Sockaddr) netip.AddrPort {

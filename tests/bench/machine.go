@@ -75,8 +75,8 @@ func (b *bench) launchPinned(name string, args ...string) (*contestant, error) {
 	return b.launch(name, strconv.Itoa(b.serverCPU), args...)
 }
 
-func (b *bench) launchUnpinned(name string) (*contestant, error) {
-	return b.launch(name, fmt.Sprintf("%d,%d", b.serverCPU, b.loadCPU))
+func (b *bench) launchUnpinned(name string, args ...string) (*contestant, error) {
+	return b.launch(name, fmt.Sprintf("%d,%d", b.serverCPU, b.loadCPU), args...)
 }
 
 func (c *contestant) stop() {

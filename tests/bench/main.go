@@ -72,7 +72,7 @@ func run() error {
 		}
 		return matches
 	}
-	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), logTargets())
+	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), operationTargets(), logTargets())
 	for _, t := range targets {
 		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
 	}
@@ -80,7 +80,7 @@ func run() error {
 	snapshots := slices.DeleteFunc(snapshotRows(), func(r snapshotRow) bool { return !selected(r.name) })
 	caches := slices.DeleteFunc(workloads(), func(w workload) bool { return !selected(w.name) })
 	heavy := slices.DeleteFunc(scenarios(), func(s scenario) bool { return !selected(s.name) })
-	grows := selected(growthRow)
+	grows, idles, embeds := selected(growthRow), selected(idleRow), selected(embedRow)
 	switch {
 	case len(names) == 0:
 		return fmt.Errorf("no row matches %q: see -list", o.rows)
@@ -103,6 +103,12 @@ func run() error {
 	b.measureSnapshots(snapshots)
 	b.measureHits(caches)
 	b.measureScenarios(heavy)
+	if idles {
+		b.measureIdleConnections()
+	}
+	if embeds {
+		b.measureEmbedding()
+	}
 	if grows {
 		b.measureGrowth()
 	}

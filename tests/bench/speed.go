@@ -31,6 +31,7 @@ type row struct {
 	load     load
 	requests int // In a run: enough for 0.3 to 0.5 s on the peers.
 
+	unpinned         bool // The servers may use the load's core too.
 	allocatesNothing bool
 	redisMayRefuse   bool // Its OOM errors then leave Valkey as the only rival.
 
@@ -88,7 +89,11 @@ func (b *bench) measureGroup(rows []*row) {
 	}
 	servers := make([]*contestant, len(names))
 	for i, name := range names {
-		server, err := b.launchPinned(programs[i], rows[0].flags...)
+		launch := b.launchPinned
+		if rows[0].unpinned {
+			launch = b.launchUnpinned
+		}
+		server, err := launch(programs[i], rows[0].flags...)
 		if err == nil {
 			defer server.stop()
 			err = server.load(*data...)
