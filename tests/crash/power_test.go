@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kermes-db/kermes/persist/disk/disktest"
@@ -102,6 +103,38 @@ func TestCrashAtEveryOperation(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// A rewrite is quick here, so this holds it at each step while a write is acknowledged.
+func TestPowerCutWithWritesAtEachStepOfARewrite(t *testing.T) {
+	t.Parallel()
+	// The last write may come before the new log starts to take over, or after.
+	for _, until := range []string{".base", "never"} {
+		m, l, random := newMachine(t), &ledger{}, rand.New(rand.NewPCG(*seed, 0))
+		r := m.start("--appendfsync always")
+		writer, writing := r.Connect(t), true
+		var moments []moment
+		m.Intercept(func(op disktest.Op, path string) error {
+			if strings.Contains(path, ".incr.") || op == disktest.Create || op == disktest.Remove {
+				return nil // The executor itself may be waiting for these.
+			}
+			if writing {
+				assert.NoError(t, l.advance(writer.Client, 1))
+				writing = !strings.Contains(path, until)
+			}
+			for range 3 {
+				moments = append(moments, moment{before: string(op) + " " + path, acknowledged: l.acknowledged.Load(), cut: m.with(m.CutPower(random))})
+			}
+			return nil
+		})
+		r.do("BGREWRITEAOF")
+		r.awaitRewrite()
+		m.Intercept(nil)
+		require.Positive(t, l.acknowledged.Load())
+		for _, at := range moments {
+			require.GreaterOrEqual(t, at.cut.recovered(at.before, "", l), at.acknowledged, at.before)
+		}
 	}
 }
 
