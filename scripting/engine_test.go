@@ -13,7 +13,6 @@ import (
 
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/scripting"
-	"github.com/kermes-db/kermes/tests/programs"
 )
 
 // host answers each command with its last argument, and kills a script at a given checkpoint.
@@ -269,9 +268,9 @@ func TestLibraries(t *testing.T) {
 }
 
 func FuzzEval(f *testing.F) {
-	for seed := range uint64(20) {
-		f.Add(programs.Generate(seed))
-	}
+	f.Add("local a, t = 1, {x = 2, [3] = 'a', ...} for k, v in pairs(t) do a, t.x = t.x, a .. k end return -a % #t ^ 2")
+	f.Add("local function f(...) repeat f = function() return arg end until not f or f() return ('a'):rep(2), f end return f(1)")
+	f.Add("for i = 1, 3 do if i < 2 then break elseif i then coroutine.wrap(function() coroutine.yield([[x]]) end)() end end --[=[ ]=]")
 	f.Add("#!lua flags=no-writes\nreturn {redis.call('echo', 1), cjson.decode('[1]'), struct.unpack('c0', '')}")
 	h := newHost()
 	h.memory, h.pollsMax = 64<<20, 5

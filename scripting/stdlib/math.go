@@ -77,10 +77,11 @@ func twoNumbers(m *vm.Machine) (x, y float64) {
 func binary(function func(x, y float64) float64) vm.Builtin {
 	return func(m *vm.Machine) int {
 		x, y := twoNumbers(m)
-		for _, operand := range [...]float64{y, x} {
-			if math.IsNaN(operand) {
-				return m.ReturnNumber(operand)
-			}
+		switch {
+		case math.IsNaN(x) && (!math.IsNaN(y) || math.Signbit(y)): // Of two NaNs, a positive one wins.
+			return m.ReturnNumber(x)
+		case math.IsNaN(y):
+			return m.ReturnNumber(y)
 		}
 		if result := function(x, y); !math.IsNaN(result) {
 			return m.ReturnNumber(result)

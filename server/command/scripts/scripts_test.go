@@ -1,6 +1,8 @@
 package scripts_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -137,5 +139,22 @@ func TestNoCommandFailsInternallyInAScript(t *testing.T) {
 				args = append(args, "0")
 			}
 		}
+	})
+}
+
+func TestEffectsAreLoggedAsOneTransaction(t *testing.T) {
+	harness.OnEachTransport(t, func(t *testing.T, transport harness.Transport) {
+		server := harness.StartKermes(t, transport, "--appendonly", "yes", "--appendfsync", "always")
+		conn := server.Connect(t)
+		conn.Call("EVAL", `redis.call('SADD', 's', 'm') redis.call('SPOP', 's')
+			redis.set_repl(redis.REPL_REPLICA) redis.call('SET', 'unlogged', 1)`, "0")
+		conn.Call("SET", "after", "1")
+		logs, err := filepath.Glob(filepath.Join(server.Dir, "appendonlydir", "*.incr.aof"))
+		require.NoError(t, err)
+		require.Len(t, logs, 1)
+		logged, err := os.ReadFile(logs[0])
+		require.NoError(t, err)
+		assert.Regexp(t, `(?s)MULTI.*SADD.*SREM.*EXEC.*after`, string(logged))
+		assert.NotRegexp(t, `EVAL|SPOP|unlogged`, string(logged))
 	})
 }
