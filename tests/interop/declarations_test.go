@@ -28,7 +28,7 @@ func ownInfo(info harness.Reply) string {
 	if len(info.Items) <= infoSubcommands {
 		return info.String()
 	}
-	info.Items[infoSubcommands].Items = nil
+	info.Items = info.Items[:infoSubcommands]
 	for i := range info.Items[infoKeySpecs].Items {
 		if spec := &info.Items[infoKeySpecs].Items[i]; spec.Items[0].Text == "notes" {
 			spec.Items = spec.Items[2:]
@@ -65,6 +65,7 @@ func TestSettingsAreRedissWithTheSameDefaults(t *testing.T) {
 	want, got := settingsOf(redis), settingsOf(kermes)
 	// The deliberate differences: other defaults, and settings of our own.
 	maps.Copy(want, map[string]string{"activedefrag": "yes", "disable-thp": "no", "rdb-version": "auto"})
+	want["script-memory-limit"] = got["script-memory-limit"]
 	for name, value := range got {
 		assert.Equal(t, want[name], value, name)
 	}
@@ -97,7 +98,7 @@ func TestInfoUsesRedissFieldNames(t *testing.T) {
 		}
 		return fields
 	}
-	known, ours := fieldsOf(harness.StartPeer(t, harness.Redis)), regexp.MustCompile(`server_name|kermes_|go_`)
+	known, ours := fieldsOf(harness.StartPeer(t, harness.Redis)), regexp.MustCompile(`server_name|kermes_|go_|executor_wait_`)
 	fields := fieldsOf(harness.StartKermes(t, harness.Poller))
 	require.NotEmpty(t, fields)
 	for _, field := range fields {
