@@ -195,6 +195,7 @@ func (w *world) expire() {
 func TestAgainstModel(t *testing.T) {
 	w, encodings := newWorld(t, 1), map[string]bool{}
 	for step := range 40_000 {
+		storetest.Stir(w.store, step)
 		if w.change(); step%100 != 0 {
 			continue
 		}

@@ -131,8 +131,9 @@ func TestAgreesWithASlice(t *testing.T) {
 		m := &modelled{t: t, store: storetest.New(t, Type{}), random: rand.New(rand.NewPCG(uint64(seed), 1)), wide: seed%2 == 1}
 		m.store.Settings.ListMaxListpackSize = setting
 		for _, growPercent := range []int{60, 0, 25, 80, 5} {
-			for range 400 {
+			for step := range 400 {
 				m.change(growPercent)
+				storetest.Stir(m.store, step)
 				m.check()
 			}
 			storetest.CheckSnapshot(t, m.store, m.random, func() {

@@ -186,6 +186,7 @@ func (w *world) checkAlgebra() {
 func TestAgainstModel(t *testing.T) {
 	w, encodings := newWorld(t, 1), map[string]bool{}
 	for step := range 30_000 {
+		storetest.Stir(w.db.Store(), step)
 		if w.change(); step%200 == 0 {
 			i := w.random.IntN(len(w.models))
 			w.checkReads(i)

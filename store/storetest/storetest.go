@@ -10,6 +10,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/digest"
+	"github.com/kermes-db/kermes/store/invariants"
 )
 
 // Now is the time at which a new test store stands.
@@ -77,6 +78,16 @@ func Compact(t testing.TB, s *store.Store) {
 	require.Zero(t, compaction.Missed(), "slabs that the walk did not empty")
 	require.Equal(t, before, s.Digest())
 	require.Equal(t, used, s.Arena.Used())
+}
+
+// Stir follows each step of a model test. In the invariants build it moves every
+// block, so that a stale reference meets poison. A large store is moved only
+// at some steps, which keeps the cost of each the same.
+func Stir(s *store.Store, step int) {
+	const bytesPerStep = 32 << 10
+	if invariants.Enabled && step%int(1+s.Arena.Used()/bytesPerStep) == 0 {
+		s.BeginCompaction(true).Finish()
+	}
 }
 
 // Snapshot takes a snapshot of s in steps of random size, calls change and

@@ -297,7 +297,10 @@ func TestAgainstModelThroughSnapshots(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorkout(t, seed)
 			for range 4 {
-				w.run(500)
+				for step := range 500 {
+					w.step()
+					storetest.Stir(w.store, step)
+				}
 				want, name := w.describe(true), w.name
 				loaded := storetest.CheckSnapshot(t, w.store, w.Rand, func() { w.run(w.IntN(20)) }, Type{})
 				require.Equal(t, want, modelOf(open(t, loaded, name)).describe(true))

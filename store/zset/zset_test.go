@@ -122,6 +122,7 @@ func TestAgainstModel(t *testing.T) {
 			for phase := range 4 {
 				for step := range max(w.members, 2000) {
 					w.change(t, open(s, "z"), m, r, phase%2 == 0)
+					storetest.Stir(s, step)
 					if step%(1+w.members/50) == 0 {
 						w.query(t, open(s, "z"), m, r)
 					}

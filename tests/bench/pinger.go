@@ -7,10 +7,12 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // pingGap leaves few pauses unseen, and the server's core to its own work.
-const pingGap = 100 * time.Microsecond
+const pingGap = 200 * time.Microsecond
 
 // pinger times PINGs while something else loads the server.
 type pinger struct {
@@ -56,7 +58,9 @@ func (p *pinger) ping(socket *os.File) error {
 			return errors.Join(err, fmt.Errorf("PING was answered %q", reply))
 		}
 		p.trips = append(p.trips, time.Since(sent))
-		time.Sleep(pingGap)
+		// time.Sleep would round up to a millisecond. An interrupted wait is only shorter.
+		gap := unix.NsecToTimeval(pingGap.Nanoseconds())
+		_, _ = unix.Select(0, nil, nil, nil, &gap)
 	}
 	return nil
 }
