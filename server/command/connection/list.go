@@ -58,7 +58,9 @@ func parseClass(arg []byte) (string, error) {
 }
 
 // gone reports whether a client only waits for the end of the turn to be removed.
-func gone(c *client.Client) bool { return c.Is(client.Closing) && c.Conn.OutputLen() == 0 }
+func gone(c *client.Client) bool {
+	return c.Is(client.Closing) && (c.Conn.OutputLen() == 0 || c.Conn.Failed())
+}
 
 // matching returns clients in the order in which they connected.
 func (h *handlers) matching(f *filter) []*client.Client {
