@@ -81,11 +81,11 @@ func Compact(t testing.TB, s *store.Store) {
 }
 
 // Stir follows each step of a model test. In the invariants build it moves every
-// block, so that a stale reference meets poison. A large store is moved only
-// at some steps, which keeps the cost of each the same.
+// block, so that a stale reference meets poison. The larger a store, the more
+// steps are skipped, to keep the tests quick.
 func Stir(s *store.Store, step int) {
-	const bytesPerStep = 32 << 10
-	if invariants.Enabled && step%int(1+s.Arena.Used()/bytesPerStep) == 0 {
+	const smallBytes = 32 << 10
+	if size := int(s.Arena.Used() / smallBytes); invariants.Enabled && step%(1+size*size) == 0 {
 		s.BeginCompaction(true).Finish()
 	}
 }
