@@ -14,7 +14,8 @@ import (
 
 // A hit ratio is that of a look-aside cache: GET, and SET on a miss. All servers get each batch in
 // turn, so their clocks of last use see the same pace. Each starts with a low maxmemory, which is
-// raised until its resident size is cacheBytes.
+// raised until its resident size is cacheBytes. Kermes grows in huge pages and so overshoots; the
+// peers are then given as much.
 const (
 	cacheBytes       = 64 << 20
 	cachedBytes      = 200 // of a value
@@ -23,8 +24,8 @@ const (
 	warmUpBatches    = 5000
 	countedBatches   = 5000
 	batchesPerSizing = 100
-	// Kermes grows in huge pages, so it aims one lower and never ends up the larger.
-	hugePageBytes = 2 << 20
+	// residentSlack is how much larger than a peer Kermes may end up, and still count as equal.
+	residentSlack = 1.005
 )
 
 // workload is a series of keys, of which the nth is key(n, rank) for a rank drawn from Zipf's law.
@@ -51,15 +52,15 @@ func workloads() (all []workload) {
 // cache is a server under a workload.
 type cache struct {
 	*contestant
-	goal, limit, evicted, resident float64
-	hits                           int
+	limit, evicted, resident float64
+	hits                     int
 }
 
 func (b *bench) measureHits(rows []workload) {
 	if len(rows) == 0 {
 		return
 	}
-	fmt.Printf("\n## Hit ratio at a resident size of %d MB\n\nValues of %d bytes, among %d million keys.\n\n", cacheBytes>>20, cachedBytes, cacheKeys/million)
+	fmt.Printf("\n## Hit ratio at equal resident size, about %d MB\n\nValues of %d bytes, among %d million keys.\n\n", cacheBytes>>20, cachedBytes, cacheKeys/million)
 	printHeader(append([]string{"Work", "Target"}, b.servers...)...)
 	for _, w := range rows {
 		fmt.Fprintln(os.Stderr, "measuring", w.name)
@@ -72,7 +73,7 @@ func (b *bench) measureHits(rows []workload) {
 		for i, c := range caches {
 			cells = append(cells, fmt.Sprintf("**%.2f%%** in %.1f MB", 100*float64(c.hits)/(countedBatches*cacheBatch), c.resident/(1<<20)))
 			if own >= 0 && i != own {
-				best = best && caches[own].hits > c.hits && caches[own].resident <= c.resident
+				best = best && caches[own].hits > c.hits && caches[own].resident <= c.resident*residentSlack
 			}
 		}
 		if own >= 0 && len(caches) > 1 {
@@ -89,10 +90,7 @@ func (b *bench) runWorkload(w workload) (caches []*cache, err error) {
 			return nil, err
 		}
 		defer server.stop()
-		c := &cache{contestant: server, goal: cacheBytes, limit: cacheBytes / 2}
-		if name == kermes {
-			c.goal -= hugePageBytes
-		}
+		c := &cache{contestant: server, limit: cacheBytes / 2}
 		if err := c.load(limit(strconv.Itoa(int(c.limit)), w.policy)); err != nil {
 			return nil, err
 		}
@@ -104,12 +102,16 @@ func (b *bench) runWorkload(w workload) (caches []*cache, err error) {
 		for i := range keys {
 			keys[i] = "key:" + strconv.Itoa(w.key(batch*cacheBatch+i, int(ranks.Uint64())))
 		}
-		for _, c := range caches {
+		for i, c := range caches {
+			goal := float64(cacheBytes)
+			if own := slices.Index(b.servers, kermes); own >= 0 && own != i {
+				goal = max(goal, caches[own].resident)
+			}
 			if batch == warmUpBatches {
 				c.hits = 0
 			}
 			if err = c.lookAside(keys); err == nil && (batch+1)%batchesPerSizing == 0 {
-				err = c.resize()
+				err = c.resize(goal)
 			}
 			if err != nil {
 				return nil, err
@@ -144,16 +146,16 @@ func (c *cache) lookAside(keys []string) error {
 func isOutOfMemory(err error) bool { return strings.Contains(err.Error(), "OOM ") }
 
 // resize raises the limit of a cache that has reached it. It never lowers one, since the peers would not shrink.
-func (c *cache) resize() error {
+func (c *cache) resize(goal float64) error {
 	evicted, err := c.infoNumber("stats", "evicted_keys")
 	if err == nil {
 		c.resident, err = c.residentBytes()
 	}
-	if err != nil || evicted == c.evicted || c.resident >= c.goal {
+	if err != nil || evicted == c.evicted || c.resident >= goal {
 		return err
 	}
 	const damping = 0.7 // A byte of the limit costs more than one of resident size.
-	c.limit += (c.goal - c.resident) * damping
+	c.limit += (goal - c.resident) * damping
 	if _, err = c.admin.Call("CONFIG", "SET", "maxmemory", strconv.Itoa(int(c.limit))); err == nil {
 		c.evicted, err = c.infoNumber("stats", "evicted_keys")
 	}
