@@ -192,13 +192,17 @@ func (l *line) remove(p *place) {
 
 // KeyChanging implements store.Observer.
 func (r *Room) KeyChanging(db *store.DB, key []byte) {
-	if l := r.lines[db.ID()][string(key)]; l != nil && !r.Ignoring {
-		r.note(l)
+	if !r.Ignoring || r.store.Discarding() {
+		r.KeyReady(db, key)
 	}
 }
 
 // KeyReady implements store.Waker.
-func (r *Room) KeyReady(db *store.DB, key []byte) { r.KeyChanging(db, key) }
+func (r *Room) KeyReady(db *store.DB, key []byte) {
+	if l := r.lines[db.ID()][string(key)]; l != nil {
+		r.note(l)
+	}
+}
 
 // Flushing implements store.Observer.
 func (r *Room) Flushing(dbs []*store.DB) {

@@ -48,6 +48,7 @@ func (c *Call) CommitExpiries() {
 // DeleteKey removes a key that exists, with the event and the effect of DEL.
 func (c *Call) DeleteKey(k *store.Key) {
 	k.DeleteAndNotify()
+	k.Wake() // Even under WakesNobody.
 	c.PropagateAs("DEL").Arg(k.Name())
 }
 

@@ -12,7 +12,7 @@ func expirySpecs() []*command.Spec {
 	setter := func(name, since, summary, argument string, form command.TimeForm) *command.Spec {
 		return &command.Spec{
 			Name: name, Since: since, Summary: summary, Syntax: "key " + argument + " [NX|XX|GT|LT]",
-			Arity: -3, Flags: fastWrite, Keys: updates, Run: func(c *command.Call) error { return expire(c, form) },
+			Arity: -3, Flags: fastWrite | command.WakesNobody, Keys: updates, Run: func(c *command.Call) error { return expire(c, form) },
 		}
 	}
 	getter := func(name, since, summary string, form command.TimeForm, tips ...string) *command.Spec {
@@ -32,7 +32,7 @@ func expirySpecs() []*command.Spec {
 		getter("pexpiretime", "7.0.0", "Tell a key's deadline as a Unix time in milliseconds.", command.PXAT),
 		{
 			Name: "persist", Since: "2.2.0", Summary: "Take away a key's deadline.", Syntax: "key",
-			Arity: 2, Flags: fastWrite, Keys: updates, Run: persist,
+			Arity: 2, Flags: fastWrite | command.WakesNobody, Keys: updates, Run: persist,
 		},
 	}
 }

@@ -106,7 +106,9 @@ func xclaim(c *command.Call) (err error) {
 	if err := o.parseOptions(c.Args[5+len(ids):], c.Now()); err != nil {
 		return err
 	}
-	if d.visit(c, c.Args[3]); d.group.LastID().Less(o.lastID) {
+	d.enter(c, c.Args[3])
+	defer d.announceConsumer(c)
+	if d.group.LastID().Less(o.lastID) {
 		d.group.SetPosition(o.lastID, d.group.EntriesRead())
 		countChanges(c, 1)
 		d.propagatePosition(c, &s)
@@ -169,7 +171,8 @@ func xautoclaim(c *command.Call) error {
 		return err
 	}
 	d.group = group
-	d.visit(c, c.Args[3])
+	d.enter(c, c.Args[3])
+	defer d.announceConsumer(c)
 
 	var buffers [2]idBuffer
 	var next stream.ID

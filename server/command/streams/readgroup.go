@@ -36,12 +36,13 @@ func xreadgroup(c *command.Call) error {
 		r.reopen(c, &s, key)
 		d := delivery{key: key}
 		d.group, _ = s.EditGroup(r.group)
-		if d.visit(c, r.consumer); after[i] == stream.MaxID() {
+		if d.enter(c, r.consumer); after[i] == stream.MaxID() {
 			r.serveNew(c, &s, &d)
 		} else {
 			r.claims = false // In Redis CLAIM ends here for the later keys too.
 			r.serveHistory(c, &s, &d, after[i])
 		}
+		d.announceConsumer(c)
 	}
 	if r.finish(c) {
 		return nil
@@ -69,16 +70,23 @@ type delivery struct {
 	key      []byte
 	group    stream.Group
 	consumer stream.Consumer
+	// unannounced is true for a new consumer that no effect has named yet.
+	unannounced bool
 }
 
-// visit finds or creates the consumer.
-func (d *delivery) visit(c *command.Call, name []byte) {
-	var created bool
+// enter finds or creates the consumer. The caller ends with announceConsumer.
+func (d *delivery) enter(c *command.Call, name []byte) {
 	c.Rewritten = true
-	if d.consumer, created = d.group.Visit(name, c.Now()); created {
+	if d.consumer, d.unannounced = d.group.Visit(name, c.Now()); d.unannounced {
 		countChanges(c, 1)
 		c.DB.Notify(event.Stream, "xgroup-createconsumer", d.key)
-		c.PropagateAs("XGROUP").Word("CREATECONSUMER").Arg(d.key).Arg(d.group.Name()).Arg(name)
+	}
+}
+
+// announceConsumer is needed only if no XCLAIM was propagated, which creates its consumer too.
+func (d *delivery) announceConsumer(c *command.Call) {
+	if d.unannounced && propagating(c) {
+		c.PropagateAs("XGROUP").Word("CREATECONSUMER").Arg(d.key).Arg(d.group.Name()).Arg(d.group.NameOf(d.consumer))
 	}
 }
 
@@ -91,23 +99,17 @@ func (d *delivery) assign(c *command.Call, id stream.ID, time, count int64) {
 func (d *delivery) reassign(c *command.Call, id stream.ID, time, count int64) {
 	d.group.Assign(id, d.consumer, time, count)
 	if propagating(c) {
-		endClaim(appendID(d.beginClaim(c), id), time, count)
+		d.unannounced = false
+		claim := c.PropagateAs("XCLAIM").Arg(d.key).Arg(d.group.Name()).Arg(d.group.NameOf(d.consumer)).Word("0")
+		appendID(claim, id).Word("TIME").Int(time).Word("RETRYCOUNT").Int(count).Word("FORCE").Word("JUSTID")
 	}
 }
 
 func propagating(c *command.Call) bool { return c.DB.Store().Effects.Active() }
 
-func (d *delivery) beginClaim(c *command.Call) effect.Builder {
-	return c.PropagateAs("XCLAIM").Arg(d.key).Arg(d.group.Name()).Arg(d.group.NameOf(d.consumer)).Word("0")
-}
-
 func appendID(b effect.Builder, id stream.ID) effect.Builder {
 	var text stream.IDText
 	return b.Arg(id.Text(&text))
-}
-
-func endClaim(b effect.Builder, time, count int64) {
-	b.Word("TIME").Int(time).Word("RETRYCOUNT").Int(count).Word("FORCE").Word("JUSTID")
 }
 
 func (d *delivery) propagatePosition(c *command.Call, s *stream.Stream) {
@@ -222,29 +224,16 @@ func replyEntryWithPast(c *command.Call, at *stream.Cursor, idle, deliveries int
 
 // deliverFrom delivers the entry at the cursor and those after it, at most count.
 func (r *reading) deliverFrom(c *command.Call, at *stream.Cursor, d *delivery, count int64) (written int) {
-	// A command with many more arguments could exceed what its reader accepts.
-	const claimedAtOnceMax = 1000
-	var claim effect.Builder
-	now, logged := c.Now(), propagating(c) && !r.noAck
 	for more := true; more; written++ {
 		if r.claims {
 			replyEntryWithPast(c, at, 0, 0)
 		} else {
 			replyEntry(c, at)
 		}
-		id := at.ID
-		if d.group.Advance(id); !r.noAck {
-			d.group.Assign(id, d.consumer, now, 1)
-			d.consumer.SetActive(now)
+		if d.group.Advance(at.ID); !r.noAck {
+			d.assign(c, at.ID, c.Now(), 1)
 		}
-		if more = int64(written+1) < count && at.Next(); logged {
-			if written%claimedAtOnceMax == 0 {
-				claim = d.beginClaim(c)
-			}
-			if appendID(claim, id); !more || (written+1)%claimedAtOnceMax == 0 {
-				endClaim(claim, now, 1)
-			}
-		}
+		more = int64(written+1) < count && at.Next()
 	}
 	return written
 }

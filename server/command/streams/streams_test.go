@@ -87,7 +87,9 @@ func TestEffects(t *testing.T) {
 	for _, step := range [][2]string{
 		{"xadd s maxlen ~ 1 4-* a b", "XADD s 4-0 a b"},
 		{"xreadgroup group g c count 3 streams s >",
-			"XGROUP CREATECONSUMER s g c XCLAIM s g c 0 1-0 2-0 3-0" + claimed + "XGROUP SETID s g 3-0 ENTRIESREAD 3"},
+			"XCLAIM s g c 0 1-0" + claimed + "XCLAIM s g c 0 2-0" + claimed + "XCLAIM s g c 0 3-0" + claimed +
+				"XGROUP SETID s g 3-0 ENTRIESREAD 3"},
+		{"xreadgroup group g idle streams s 0; xclaim s g other 0 9", "XGROUP CREATECONSUMER s g idle XGROUP CREATECONSUMER s g other"},
 		{"xack s g 2; xtrim s maxlen ~ 0 acked", "XTRIM s MINID 2-1 ACKED"},
 		{"xadd s idmp p i minid 2 * a b", "XADD s " + now + "-0 a b XIDMPRECORD s p i " + now + "-0 XTRIM s MAXLEN 3"},
 		{"xadd s idmp p i * a b", ""},
