@@ -13,6 +13,9 @@ import (
 const (
 	reclaimableMin = 1 << 20 // bytes
 	usualShare     = 20
+	// After calmTicks without a change in size, one walk is made for a small gain, which will last.
+	calmShare = 100
+	calmTicks = 10
 	// Once the slabs exceed maxmemory by urgentShare, a smaller gain will do and
 	// there is no bound on the time. Writers are paced to keep them within strainedShare.
 	urgentShare     = 50
@@ -35,6 +38,8 @@ type Compactor struct {
 	hopedFor   int64 // bytes
 	beganAt    int64 // the slabs' size when the walk began
 	timeLeft   time.Duration
+	unchanged  int // ticks for which the blocks' size has been usedAtTick
+	usedAtTick int64
 	resting    int
 	lookedAt   int64 // the slabs' size when a walk was last considered
 	wantedOnce bool
@@ -56,7 +61,10 @@ func (c *Compactor) Request() { c.wantedOnce = true }
 // Tick grants the time for a period.
 func (c *Compactor) Tick(period time.Duration) {
 	c.timeLeft = period * time.Duration(c.config.ActiveDefragCycleMax) / 100
-	c.resting = max(c.resting-1, 0)
+	c.resting, c.unchanged = max(c.resting-1, 0), c.unchanged+1
+	if used := c.store.Arena.Used(); used != c.usedAtTick {
+		c.usedAtTick, c.unchanged = used, 0
+	}
 	c.consider()
 }
 
@@ -75,7 +83,9 @@ func (c *Compactor) consider() {
 		return
 	}
 	share := int64(usualShare)
-	if c.urgent() {
+	if c.unchanged == calmTicks {
+		share = calmShare
+	} else if c.urgent() {
 		share = urgentGainShare
 	}
 	c.hopedFor = a.Reclaimable()
