@@ -23,6 +23,8 @@ const (
 	// BorrowBytesMin is the size from which a slice of its own in a vectored
 	// write is cheaper than a copy.
 	BorrowBytesMin = 16_000
+	// unsharedBytesMax is the most output in which repeats are not worth looking for.
+	unsharedBytesMax = 4 << 20
 	// idleSegmentsMax bounds the segment list that an empty Writer keeps.
 	idleSegmentsMax = 64
 )
@@ -145,12 +147,35 @@ func (w *Writer) borrow(value []byte) {
 
 // Settle copies the borrowed bytes that are still pending.
 func (w *Writer) Settle() {
+	if w.borrowed > 0 {
+		w.copyBorrowed()
+	}
+}
+
+// copyBorrowed lets the repeats of a value in a long output share one copy, or
+// a short MGET of one large key could take all memory.
+func (w *Writer) copyBorrowed() {
+	type loan struct {
+		start  *byte
+		length int
+	}
+	copies := map[loan]*Buffer{}
 	for i := len(w.segments) - 1; w.borrowed > 0; i-- {
-		if s := &w.segments[i]; s.buffer == nil {
-			s.buffer = w.pool.Get(len(s.data))
-			s.data = append(s.buffer.Bytes[:0], s.data...)
-			w.borrowed--
+		s := &w.segments[i]
+		if s.buffer != nil {
+			continue
 		}
+		w.borrowed--
+		value := loan{&s.data[0], len(s.data)}
+		if s.buffer = copies[value]; s.buffer != nil {
+			s.buffer.users++
+		} else {
+			s.buffer = w.pool.Get(value.length)
+			if copy(s.buffer.Bytes, s.data); w.sealed > unsharedBytesMax {
+				copies[value] = s.buffer
+			}
+		}
+		s.data = s.buffer.Bytes[:value.length]
 	}
 }
 

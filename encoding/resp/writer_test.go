@@ -175,6 +175,35 @@ func TestBorrowedUntilSettled(t *testing.T) {
 	require.Equal(t, want, w.Bytes())
 }
 
+func TestRepeatsOfABorrowedValueShareOneCopy(t *testing.T) {
+	const repeats = 16
+	var w Writer
+	var want []byte
+	w.SetPool(&Pool{})
+	value := make([]byte, 1<<20)
+	for range repeats {
+		for _, part := range [][]byte{value, value[:len(value)/2]} {
+			w.BulkBorrowed(part)
+			want = append(append(appendHeader(want, KindBulk, int64(len(part))), part...), crlf...)
+		}
+	}
+	w.Settle()
+	value[0] = 1
+	copies := map[*byte]bool{}
+	for _, data := range w.Pending(make([][]byte, 0, 8*repeats)) {
+		if len(data) >= BorrowBytesMin {
+			copies[&data[0]] = true
+		}
+	}
+	require.Len(t, copies, 2)
+
+	// A copy must stay out of the pool until its last use is sent.
+	sent := len(want) / 2
+	w.Discard(sent)
+	w.pool.Get(len(value)).Bytes[0] = 1
+	require.Zero(t, bytes.Compare(want[sent:], w.Bytes()))
+}
+
 func TestLimit(t *testing.T) {
 	var w Writer
 	w.SetLimit(100_000)
