@@ -12,6 +12,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/hash"
 	"github.com/kermes-db/kermes/store/str"
 )
@@ -21,6 +22,8 @@ import (
 type table struct {
 	items []item
 	bytes []byte
+	// longWeights are by element.
+	longWeights map[string]span
 }
 
 type span struct{ start, end int }
@@ -36,6 +39,23 @@ type item struct {
 func (t *table) keep(text []byte) span {
 	t.bytes = append(t.bytes, text...)
 	return span{len(t.bytes) - len(text), len(t.bytes)}
+}
+
+// keepWeight keeps a long weight once, however often a list repeats its element.
+func (t *table) keepWeight(element span, weight []byte) span {
+	const repeatedBytesMax = 256
+	if len(weight) <= repeatedBytesMax {
+		return t.keep(weight)
+	}
+	kept, known := t.longWeights[string(t.at(element))]
+	if !known {
+		if t.longWeights == nil {
+			t.longWeights = map[string]span{}
+		}
+		kept = t.keep(weight)
+		t.longWeights[string(t.at(element))] = kept
+	}
+	return kept
 }
 
 func (t *table) at(s span) []byte { return t.bytes[s.start:s.end] }
@@ -66,7 +86,7 @@ func (t *table) weigh(db *store.DB, r *request) (err error) {
 			var start [8]byte
 			copy(start[:], weight)
 			if it.rank = binary.BigEndian.Uint64(start[:]); r.by != nil {
-				it.text = t.keep(weight)
+				it.text = t.keepWeight(it.element, weight)
 			}
 		}
 		i++
@@ -148,39 +168,60 @@ func newPattern(arg []byte) pattern {
 // lookUp yields what each pattern gives for each item, valid until the next.
 func (t *table) lookUp(db *store.DB, patterns []pattern) iter.Seq2[[]byte, bool] {
 	return func(yield func([]byte, bool) bool) {
-		var names [][]byte
-		var nameBytes []byte
-		var scratch listpack.Scratch
-		for batch := range slices.Chunk(t.items, max(store.PrefetchMax/len(patterns), 1)) {
-			names, nameBytes = names[:0], nameBytes[:0]
-			for _, it := range batch {
-				for i := range patterns {
-					if p, start := &patterns[i], len(nameBytes); p.namesKeys {
-						nameBytes = append(append(append(nameBytes, p.before...), t.at(it.element)...), p.after...)
-						names = append(names, nameBytes[start:])
-					}
-				}
-			}
-			db.Prefetch(names, 1)
-			next := 0
-			for _, it := range batch {
-				for i := range patterns {
-					var value []byte
-					p := &patterns[i]
-					found := p.isElement
-					if found {
-						value = t.at(it.element)
-					} else if p.namesKeys {
-						value, found = p.read(db, names[next], &scratch)
-						next++
-					}
-					if !yield(value, found) {
-						return
-					}
+		var b batch
+		for _, it := range t.items {
+			for i := range patterns {
+				if b.add(&patterns[i], t.at(it.element)); b.full() && !b.drain(db, yield) {
+					return
 				}
 			}
 		}
+		b.drain(db, yield)
 	}
+}
+
+// batch is lookups whose keys are prefetched together.
+type batch struct {
+	count    int
+	patterns [store.PrefetchMax]*pattern
+	elements [store.PrefetchMax][]byte
+	names    [][]byte // of the patterns that name keys
+	bytes    []byte   // behind names
+	scratch  listpack.Scratch
+}
+
+// batchBytesMax ends a batch early, since each name holds a copy of its element.
+const batchBytesMax = 64 << 10
+
+func (b *batch) full() bool { return b.count == store.PrefetchMax || len(b.bytes) > batchBytesMax }
+
+func (b *batch) add(p *pattern, element []byte) {
+	b.patterns[b.count], b.elements[b.count] = p, element
+	if b.count++; p.namesKeys {
+		start := len(b.bytes)
+		b.bytes = append(append(append(b.bytes, p.before...), element...), p.after...)
+		b.names = append(b.names, b.bytes[start:])
+	}
+}
+
+func (b *batch) drain(db *store.DB, yield func([]byte, bool) bool) (more bool) {
+	names := b.names
+	db.Prefetch(names, 1)
+	for i, p := range b.patterns[:b.count] {
+		var value []byte
+		found := p.isElement
+		if found {
+			value = b.elements[i]
+		} else if p.namesKeys {
+			value, found = p.read(db, names[0], &b.scratch)
+			names = names[1:]
+		}
+		if !yield(value, found) {
+			return false
+		}
+	}
+	b.count, b.names, b.bytes = 0, b.names[:0], b.bytes[:0]
+	return true
 }
 
 func (p *pattern) read(db *store.DB, name []byte, scratch *listpack.Scratch) (value []byte, found bool) {
@@ -190,8 +231,16 @@ func (p *pattern) read(db *store.DB, name []byte, scratch *listpack.Scratch) (va
 		return str.Bytes(&k), true
 	case p.field != nil && k.Type() == store.TypeHash:
 		var field hash.Field
-		if field.Find(&k, p.field); field.Exists() && !k.Store().Expired(field.Deadline()) {
-			return field.Value().Bytes(scratch), true
+		field.Find(&k, p.field)
+		if !k.Store().Expired(field.Deadline()) {
+			if field.Exists() {
+				return field.Value().Bytes(scratch), true
+			}
+		} else if !k.Store().HoldExpired {
+			// Left in place, it would be found when the command is replayed.
+			field.Expire(&k)
+			k.NotifySubkeys(event.Hash, "hexpired", [][]byte{p.field})
+			hash.DeleteIfEmpty(&k)
 		}
 	}
 	return nil, false
