@@ -222,6 +222,20 @@ func (s *Store) Scratch() Key {
 	return k
 }
 
+// ReleaseScratch lets go of what past commands have left behind, if it may be
+// large. It is called now and then, between commands.
+func (s *Store) ReleaseScratch() {
+	const retainedBytesMax, retainedEntriesMax = 256 << 10, 1 << 14
+	s.Prefetcher.Release()
+	s.ahead.Release()
+	if cap(s.Buffer)+cap(s.name) > retainedBytesMax {
+		s.Buffer, s.name = nil, nil
+	}
+	if cap(s.entries) > retainedEntriesMax {
+		s.entries = nil
+	}
+}
+
 // Flush empties databases. Their memory is released by Reap.
 func (s *Store) Flush(dbs ...*DB) {
 	for _, o := range s.observers {

@@ -188,5 +188,5 @@ func (e *Executor) releaseArguments() {
 	for i := range e.frames.stack {
 		e.frames.stack[i].call.Args = nil
 	}
-	e.Store.Prefetcher.Release()
+	e.Store.ReleaseScratch()
 }
