@@ -133,9 +133,10 @@ func (db *DB) notify(class event.Class, name string, key []byte, subkeys [][]byt
 	}
 }
 
-// Propagate begins an effect in this database.
-func (db *DB) Propagate(command string) effect.Builder {
-	return db.store.Effects.Begin(db.id, command)
+// PropagateExpiry begins the effect of a deletion that no command asked for. A script
+// cannot mute it, since later effects would then meet the old value.
+func (db *DB) PropagateExpiry(command string) effect.Builder {
+	return db.store.Effects.BeginUnmuted(db.id, command)
 }
 
 // Names yields the name of every key that has not expired. The database must
@@ -153,10 +154,6 @@ func (db *DB) Names(yield func([]byte) bool) {
 // which must be read before the store changes.
 func (db *DB) Scan(cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
 	s := db.store
-	const retainedEntriesMax = 1 << 14
-	if cap(s.entries) > retainedEntriesMax {
-		s.entries = nil
-	}
 	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
 	live := s.entries[:0]
 	for _, e := range s.entries {

@@ -28,7 +28,7 @@ func (k *Key) discard(class event.Class, eventName string) {
 	k.unlink()
 	k.observed = false
 	k.Notify(class, eventName)
-	k.db.Propagate("DEL").Arg(k.name)
+	k.db.PropagateExpiry("DEL").Arg(k.name)
 }
 
 // Discarding tells an Observer that the key is expiring or being evicted.

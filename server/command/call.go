@@ -34,7 +34,7 @@ func (c *Call) Now() int64 { return c.DB.Store().Now() }
 // command itself. It may be called several times.
 func (c *Call) PropagateAs(name string) effect.Builder {
 	c.Rewritten = true
-	return c.DB.Propagate(name)
+	return c.DB.Store().Effects.Begin(c.DB.ID(), name)
 }
 
 // CommitExpiries is for a command that comes across keys which have nothing to do

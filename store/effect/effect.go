@@ -90,6 +90,15 @@ func (s *Stream) Begin(db int, name string) Builder {
 	return s.begin(db).Word(name)
 }
 
+// BeginUnmuted is Begin for an effect that Muted does not hold back.
+func (s *Stream) BeginUnmuted(db int, name string) Builder {
+	muted := s.Muted
+	s.Muted = 0
+	b := s.Begin(db, name)
+	s.Muted = muted
+	return b
+}
+
 // Repeat adds a command as it is.
 func (s *Stream) Repeat(db int, args [][]byte) {
 	if s.Active() {

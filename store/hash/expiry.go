@@ -53,7 +53,7 @@ func (f *Field) Expire(k *store.Key) {
 
 func noteExpired(k *store.Key, name Text) {
 	k.Store().Stats.ExpiredSubkeys++
-	name.Propagate(k.DB().Propagate("HDEL").Arg(k.Name()))
+	name.Propagate(k.DB().PropagateExpiry("HDEL").Arg(k.Name()))
 }
 
 // DeleteIfEmpty deletes a hash that has lost its last field, with the event.
