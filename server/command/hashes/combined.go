@@ -26,7 +26,7 @@ func (h *family) combinedSpecs() []*command.Spec {
 
 func (h *family) hGetDel(c *command.Call) error {
 	var k store.Key
-	fields, err := openFields(c, &k, forWrite)
+	fields, err := openFields(c, &k, store.ForWriting)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (h *family) hGetDel(c *command.Call) error {
 
 func (h *family) hGetEx(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, forWrite); err != nil {
+	if err := open(c, &k, store.ForWriting); err != nil {
 		return err
 	}
 	var o options
@@ -83,7 +83,7 @@ func (h *family) hSetEx(c *command.Call) error {
 		return err
 	}
 	var k store.Key
-	if err := open(c, &k, forWrite); err != nil {
+	if err := open(c, &k, store.ForWriting); err != nil {
 		return err
 	}
 	allowed := h.meetsCondition(&k, &o)

@@ -63,7 +63,7 @@ func (when condition) allows(old, deadline int64) bool {
 
 func (h *family) hExpire(c *command.Call, form command.TimeForm) error {
 	var k store.Key
-	if err := open(c, &k, forWrite); err != nil {
+	if err := open(c, &k, store.ForWriting); err != nil {
 		return err
 	}
 	deadline, err := parseDeadline(c, form, c.Args[2])
@@ -154,7 +154,7 @@ func findDeadline(k *store.Key, f *hash.Field, name []byte) int64 {
 
 func hTTL(c *command.Call, form command.TimeForm) error {
 	var k store.Key
-	fields, err := openFields(c, &k, forRead)
+	fields, err := openFields(c, &k, store.ForReading)
 	if err != nil {
 		return err
 	}
@@ -176,7 +176,7 @@ func hTTL(c *command.Call, form command.TimeForm) error {
 
 func (h *family) hPersist(c *command.Call) error {
 	var k store.Key
-	fields, err := openFields(c, &k, forWrite)
+	fields, err := openFields(c, &k, store.ForWriting)
 	if err != nil {
 		return err
 	}

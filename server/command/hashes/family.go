@@ -24,9 +24,6 @@ const (
 	reads   = command.RO | command.Access
 	writes  = command.RW | command.Update
 	updates = writes | command.Access
-
-	forRead  = store.Touch | store.Count
-	forWrite = store.Touch
 )
 
 // family is the room that the commands of one server work in.

@@ -50,7 +50,7 @@ func (h *family) readSpecs() []*command.Spec {
 func (h *family) hGet(c *command.Call) error {
 	var k store.Key
 	var f hash.Field
-	if err := h.openField(c, &k, &f, forRead); err != nil {
+	if err := h.openField(c, &k, &f, store.ForReading); err != nil {
 		return err
 	}
 	replyValue(c, &f)
@@ -59,7 +59,7 @@ func (h *family) hGet(c *command.Call) error {
 
 func (h *family) hMGet(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, forRead); err != nil {
+	if err := open(c, &k, store.ForReading); err != nil {
 		return err
 	}
 	var f hash.Field
@@ -79,7 +79,7 @@ func (h *family) hMGet(c *command.Call) error {
 func (h *family) hExists(c *command.Call) error {
 	var k store.Key
 	var f hash.Field
-	if err := h.openField(c, &k, &f, forRead); err != nil {
+	if err := h.openField(c, &k, &f, store.ForReading); err != nil {
 		return err
 	}
 	return c.ReplyBool(f.Exists())
@@ -88,7 +88,7 @@ func (h *family) hExists(c *command.Call) error {
 func (h *family) hStrLen(c *command.Call) error {
 	var k store.Key
 	var f hash.Field
-	if err := h.openField(c, &k, &f, forRead); err != nil {
+	if err := h.openField(c, &k, &f, store.ForReading); err != nil {
 		return err
 	}
 	if !f.Exists() {
@@ -99,7 +99,7 @@ func (h *family) hStrLen(c *command.Call) error {
 
 func hLen(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, forRead); err != nil {
+	if err := open(c, &k, store.ForReading); err != nil {
 		return err
 	}
 	return c.ReplyInt(hash.Len(&k))
@@ -107,7 +107,7 @@ func hLen(c *command.Call) error {
 
 func list(c *command.Call, withNames, withValues bool) error {
 	var k store.Key
-	if err := open(c, &k, forRead); err != nil {
+	if err := open(c, &k, store.ForReading); err != nil {
 		return err
 	}
 	v := hash.Read(&k)
@@ -141,7 +141,7 @@ func (h *family) hScan(c *command.Call) error {
 		return err
 	}
 	var k store.Key
-	if err := open(c, &k, forRead); err != nil {
+	if err := open(c, &k, store.ForReading); err != nil {
 		return err
 	}
 	var options command.ScanOptions
@@ -168,7 +168,7 @@ func (h *family) hRandField(c *command.Call) error {
 		}
 	}
 	var k store.Key
-	if err := open(c, &k, forRead); err != nil {
+	if err := open(c, &k, store.ForReading); err != nil {
 		return err
 	}
 	hash.ExpireDue(&k)

@@ -54,7 +54,7 @@ func (h *family) setAll(c *command.Call) (added int, err error) {
 		return 0, c.Spec.ArityError()
 	}
 	var k store.Key
-	if err := open(c, &k, forWrite); err != nil {
+	if err := open(c, &k, store.ForWriting); err != nil {
 		return 0, err
 	}
 	added = hash.SetAll(&k, c.Args[2:])
@@ -74,7 +74,7 @@ func update(c *command.Call, k *store.Key, f *hash.Field, value hash.Text, event
 func (h *family) hSetNX(c *command.Call) error {
 	var k store.Key
 	var f hash.Field
-	if err := h.openField(c, &k, &f, forWrite); err != nil {
+	if err := h.openField(c, &k, &f, store.ForWriting); err != nil {
 		return err
 	}
 	missing := !f.Exists()
@@ -91,7 +91,7 @@ func (h *family) hIncrBy(c *command.Call) error {
 	}
 	var k store.Key
 	var f hash.Field
-	if err := h.openField(c, &k, &f, forWrite); err != nil {
+	if err := h.openField(c, &k, &f, store.ForWriting); err != nil {
 		return err
 	}
 	if f.Exists() {
@@ -118,7 +118,7 @@ func (h *family) hIncrByFloat(c *command.Call) error {
 	}
 	var k store.Key
 	var f hash.Field
-	if err := h.openField(c, &k, &f, forWrite); err != nil {
+	if err := h.openField(c, &k, &f, store.ForWriting); err != nil {
 		return err
 	}
 	if f.Exists() {
@@ -146,7 +146,7 @@ func (h *family) hIncrByFloat(c *command.Call) error {
 
 func (h *family) hDel(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, forWrite); err != nil {
+	if err := open(c, &k, store.ForWriting); err != nil {
 		return err
 	}
 	var f hash.Field

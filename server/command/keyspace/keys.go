@@ -89,7 +89,7 @@ func countExisting(c *command.Call, access store.Access) error {
 func touch(c *command.Call) error {
 	s := c.DB.Store()
 	defer s.SetNoTouch(s.SetNoTouch(false))
-	return countExisting(c, store.Count|store.Touch)
+	return countExisting(c, store.ForReading)
 }
 
 func typeOf(c *command.Call) error {

@@ -41,7 +41,7 @@ func open(c *command.Call, k *store.Key, name []byte, access store.Access) error
 
 func read(c *command.Call, name []byte) (set.View, error) {
 	var k store.Key
-	if err := open(c, &k, name, store.Touch|store.Count); err != nil {
+	if err := open(c, &k, name, store.ForReading); err != nil {
 		return set.View{}, err
 	}
 	return set.Read(&k), nil

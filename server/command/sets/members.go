@@ -43,7 +43,7 @@ func (f *family) memberSpecs() []*command.Spec {
 
 func sAdd(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, c.Args[1], store.Touch); err != nil {
+	if err := open(c, &k, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	added := set.AddAll(&k, c.Args[2:])
@@ -55,7 +55,7 @@ func sAdd(c *command.Call) error {
 
 func sRem(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, c.Args[1], store.Touch); err != nil {
+	if err := open(c, &k, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	members, removed := c.Args[2:], 0
@@ -106,7 +106,7 @@ func sCard(c *command.Call) error {
 
 func sIsMember(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, c.Args[1], store.Touch|store.Count); err != nil {
+	if err := open(c, &k, c.Args[1], store.ForReading); err != nil {
 		return err
 	}
 	v := set.Read(&k)
@@ -115,7 +115,7 @@ func sIsMember(c *command.Call) error {
 
 func sMIsMember(c *command.Call) error {
 	var k store.Key
-	if err := open(c, &k, c.Args[1], store.Touch|store.Count); err != nil {
+	if err := open(c, &k, c.Args[1], store.ForReading); err != nil {
 		return err
 	}
 	v, members := set.Read(&k), c.Args[2:]

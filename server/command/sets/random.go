@@ -28,7 +28,7 @@ func sPop(c *command.Call) error {
 		return sPopCount(c)
 	}
 	var k store.Key
-	if err := open(c, &k, c.Args[1], store.Touch); err != nil {
+	if err := open(c, &k, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	if !k.Exists() {
@@ -48,7 +48,7 @@ func sPopCount(c *command.Call) error {
 		return err
 	}
 	var k store.Key
-	if err := open(c, &k, c.Args[1], store.Touch); err != nil {
+	if err := open(c, &k, c.Args[1], store.ForWriting); err != nil {
 		return err
 	}
 	switch v := set.Read(&k); {

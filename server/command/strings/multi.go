@@ -35,7 +35,7 @@ func mGet(c *command.Call) error {
 	var k store.Key
 	for i, name := range names {
 		c.DB.LookAhead(names, i, 1)
-		if k.Open(c.DB, name, store.Touch|store.Count); replyValue(c, &k) != nil {
+		if k.Open(c.DB, name, store.ForReading); replyValue(c, &k) != nil {
 			c.Reply.Null()
 		}
 	}
@@ -84,13 +84,13 @@ func mSetEx(c *command.Call) error {
 func storePairs(c *command.Call, pairs [][]byte, o *options, deadline int64) (stored bool) {
 	var k store.Key
 	for i := 0; o.presence != always && i < len(pairs); i += 2 {
-		if k.Open(c.DB, pairs[i], store.Touch); k.Exists() != (o.presence == ifPresent) {
+		if k.Open(c.DB, pairs[i], store.ForWriting); k.Exists() != (o.presence == ifPresent) {
 			return false
 		}
 	}
 	for i := 0; i < len(pairs); i += 2 {
 		c.DB.LookAhead(pairs, i, 2)
-		if k.Open(c.DB, pairs[i], store.Touch); o.keepTTL {
+		if k.Open(c.DB, pairs[i], store.ForWriting); o.keepTTL {
 			deadline = k.Deadline()
 		}
 		if str.Set(&k, pairs[i+1], deadline); o.form != 0 {

@@ -74,9 +74,9 @@ func setWith(c *command.Call, value []byte, o *options) error {
 	if err != nil {
 		return err
 	}
-	access := store.Touch
+	access := store.ForWriting
 	if o.get {
-		access |= store.Count
+		access = store.ForReading
 	}
 	var k store.Key
 	if k.Open(c.DB, c.Args[1], access); o.get && k.Expect(store.TypeString) != nil {

@@ -87,7 +87,7 @@ func (e end) pop(c *command.Call) (err error) {
 // openFirst opens the first of the keys that exists, or else the last.
 func openFirst(c *command.Call, k *store.Key, names [][]byte) (zset.Set, error) {
 	for _, name := range names {
-		if k.Open(c.DB, name, store.Touch); k.Exists() {
+		if k.Open(c.DB, name, store.ForWriting); k.Exists() {
 			break
 		}
 	}
