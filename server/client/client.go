@@ -41,6 +41,8 @@ const (
 	// Closing is a client none of whose further commands run.
 	Closing
 
+	// Muted clients get no reply to the running command.
+	Muted = ReplyOff | ReplySkip
 	// Halted clients keep their input unread.
 	Halted = Blocked | Parked | Paced | Closing
 )
@@ -72,6 +74,8 @@ type Client struct {
 
 	// Charged is the client's share of the server's used memory, in bytes.
 	Charged int
+	// Unsent is the bytes of its output at its last regular check.
+	Unsent int
 	// Known is true once it has been logged in.
 	Known bool
 	// NoEvict spares it from maxmemory-clients.

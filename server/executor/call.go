@@ -43,7 +43,7 @@ func (e *Executor) InScript() bool { return e.Client() != e.Connection() }
 // run runs a connection's command, which has passed all checks.
 func (e *Executor) run(c *client.Client, spec *command.Spec, args [][]byte) {
 	if wait := e.runOutermost(c, spec, spec.Run, args); wait != nil {
-		e.Waiting.Add(c, spec, args, wait)
+		e.block(c, spec, args, wait)
 	}
 }
 

@@ -195,6 +195,11 @@ func (e *Executor) checkSomeClients() {
 		}
 		c.Conn.CheckOutputLimit(now)
 		e.measure(c)
+		unsent := c.Conn.OutputLen()
+		if unsent < c.Unsent {
+			c.LastActive = e.Store.Now() // It is reading a long reply.
+		}
+		c.Unsent = unsent
 		idle := e.Store.Now() - c.LastActive
 		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Replica|client.Monitor|client.Subscribed) {
 			e.Log.Verbosef("Closing idle client")

@@ -23,7 +23,7 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 	if c.Is(client.ReplySkipNext) {
 		c.Flags = c.Flags&^client.ReplySkipNext | client.ReplySkip
 	}
-	out, muted := &c.Conn.Out, c.Is(client.ReplyOff|client.ReplySkip)
+	out, muted := &c.Conn.Out, c.Is(client.Muted)
 	// First, so that the client hears of keys evicted for this command before its reply.
 	err := e.check(c, spec, args)
 	mark := out.Mark()
@@ -38,10 +38,12 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 		e.run(c, spec, args)
 		e.Store.SetNoTouch(noTouch)
 	}
-	if muted && c.Is(client.ReplyOff|client.ReplySkip) && (spec == nil || spec.Flags&command.RepliesByPush == 0) {
+	if muted && c.Is(client.Muted) && (spec == nil || spec.Flags&command.RepliesByPush == 0) {
 		out.Truncate(mark)
 	}
-	c.Flags &^= client.ReplySkip
+	if !c.Is(client.Blocked) {
+		c.Flags &^= client.ReplySkip
+	}
 	c.EndCommand()
 	if c.Is(client.Bulky) {
 		e.measureAndEvict(c)

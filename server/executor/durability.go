@@ -17,7 +17,7 @@ type receipt struct {
 
 // noteReceipt is given the length that the client's output had before the command.
 func (e *Executor) noteReceipt(c *client.Client, before int) {
-	if !c.Is(client.ReplyOff | client.ReplySkip) {
+	if !c.Is(client.Muted) {
 		sent := c.Conn.BytesOut()
 		e.receipts = append(e.receipts, receipt{c, sent + int64(before), sent + int64(c.Conn.Out.Len())})
 	}

@@ -7,10 +7,18 @@ import (
 	"github.com/kermes-db/kermes/store"
 )
 
+func (e *Executor) block(c *client.Client, spec *command.Spec, args [][]byte, wait *command.Wait) {
+	e.Waiting.Add(c, spec, args, wait)
+	// Such a wait ends by itself, so a half-close must not drop the commands after it.
+	if wait.Resume != nil {
+		c.Conn.Throttle(true)
+	}
+}
+
 // retry runs a blocked client's command again.
 func (e *Executor) retry(w *blocking.Waiter) {
 	c := w.Client
-	if c.Conn.Leaving() {
+	if c.Conn.Leaving() && w.Command.Resume == nil {
 		// What it took would be lost.
 		c.CloseAfterReply()
 		e.Waiting.Remove(w)
@@ -25,8 +33,10 @@ func (e *Executor) retry(w *blocking.Waiter) {
 	if w.Command.Resume != nil {
 		run = w.Command.Resume
 	}
+	noTouch := e.Store.SetNoTouch(c.Is(client.NoTouch))
 	wait := e.runOutermost(c, w.Spec, run, w.Command.Args)
-	if c.Is(client.ReplyOff) {
+	e.Store.SetNoTouch(noTouch)
+	if c.Is(client.Muted) {
 		c.Conn.Out.Truncate(mark)
 	}
 	c.EndCommand()
@@ -44,7 +54,7 @@ func (e *Executor) rejectWaiter(w *blocking.Waiter) bool {
 	if err == nil {
 		return false
 	}
-	if w.Spec.Stats.Rejected++; !w.Client.Is(client.ReplyOff) {
+	if w.Spec.Stats.Rejected++; !w.Client.Is(client.Muted) {
 		e.ReplyError(&w.Client.Conn.Out, err)
 	}
 	e.release(w)
@@ -53,7 +63,12 @@ func (e *Executor) rejectWaiter(w *blocking.Waiter) bool {
 
 func (e *Executor) release(w *blocking.Waiter) {
 	c := w.Client
+	if w.Command.Resume != nil {
+		c.Conn.Throttle(false)
+	}
 	e.Waiting.Remove(w)
+	c.Flags &^= client.ReplySkip
+	c.LastActive = e.Store.Now()
 	c.Conn.WantFlush()
 	e.enqueue(c)
 }
@@ -69,7 +84,7 @@ func (e *Executor) Unblock(c *client.Client, err error) bool {
 	e.Stats.Commands++
 	c.CommandCount++
 	switch {
-	case c.Is(client.ReplyOff):
+	case c.Is(client.Muted):
 	case err != nil:
 		w.Spec.Stats.Failed++
 		e.ReplyError(&c.Conn.Out, err)

@@ -125,6 +125,7 @@ func (c *Conn) Hold(held bool) {
 // input stays with the system, and a half-close does not end it.
 func (c *Conn) Throttle(throttled bool) {
 	if c.throttled = throttled; !throttled {
+		c.offsetAtEOF = -1 // The commands that have waited get a turn before a half-close counts.
 		c.WantFlush()
 	}
 }

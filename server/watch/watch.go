@@ -53,6 +53,10 @@ func (r *Registry) Watch(c *client.Client, name []byte) {
 		key = &watched{db: c.DB, name: string(name)}
 		r.keys[c.DB.ID()][key.name] = key
 	}
+	// A pause hides an expired key without deleting it, so nobody has heard of that.
+	if r.store.Expired(key.deadline) {
+		key.version++
+	}
 	key.existed, key.deadline = k.Exists(), k.Deadline()
 	if r.clients[c] == nil {
 		r.clients[c] = versions{}

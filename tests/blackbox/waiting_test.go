@@ -1,9 +1,11 @@
 package blackbox
 
 import (
+	"net"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,5 +77,83 @@ func TestSwapDBInvalidatesClientCaches(t *testing.T) {
 		message := reader.Read()
 		assert.Equal(t, "invalidate", message.Items[0].Text)
 		assert.True(t, message.Items[1].IsNull())
+	})
+}
+
+func TestASkippedReplyStaysSkippedAfterAWait(t *testing.T) {
+	onEachServer(t, "", func(t *testing.T, server *harness.Server) {
+		waiter, producer := server.Connect(t), server.Connect(t)
+		waiter.Write("CLIENT REPLY SKIP\r\nBLPOP q 0.01\r\nECHO late\r\nCLIENT REPLY SKIP\r\nBLPOP q 0\r\nECHO served\r\n")
+		require.Equal(t, "late", waiter.Read().Text)
+		awaitInfo(t, producer, "blocked_clients", 1)
+		producer.Call("RPUSH", "q", "job")
+		assert.Equal(t, "served", waiter.Read().Text)
+		assert.Zero(t, producer.Call("EXISTS", "q").Int)
+	})
+}
+
+func TestAWaiterWithNoTouchLeavesTheFrequency(t *testing.T) {
+	onEachServer(t, "--maxmemory-policy allkeys-lfu --lfu-decay-time 0", func(t *testing.T, server *harness.Server) {
+		waiter, producer := server.Connect(t), server.Connect(t)
+		waiter.Call("CLIENT", "NO-TOUCH", "ON")
+		waiter.Send("BLPOP", "q", "0")
+		awaitInfo(t, producer, "blocked_clients", 1)
+		producer.Call("RPUSH", "q", "a", "b")
+		assert.EqualValues(t, 5, producer.Call("OBJECT", "FREQ", "q").Int)
+	})
+}
+
+func TestAHalfCloseKeepsTheCommandsAfterASlowFlush(t *testing.T) {
+	onEachServer(t, "--enable-debug-command yes", func(t *testing.T, server *harness.Server) {
+		conn := server.Connect(t)
+		conn.Write("DEBUG POPULATE 100000\r\nFLUSHALL SYNC\r\nSET k v\r\nDBSIZE\r\n")
+		require.NoError(t, conn.Client.Conn.(*net.TCPConn).CloseWrite())
+		for range 3 {
+			require.Equal(t, "OK", conn.Read().Text)
+		}
+		assert.EqualValues(t, 1, conn.Read().Int)
+		requireClosed(t, conn)
+	})
+}
+
+// The sleep makes the check for idle clients come in the turn in which the wait ends.
+func TestTheEndOfALongWaitIsNotIdleness(t *testing.T) {
+	onEachServer(t, "--enable-debug-command yes", func(t *testing.T, server *harness.Server) {
+		waiter, other := server.Connect(t), server.Connect(t)
+		waiter.Write("CONFIG SET timeout 1\r\nBLPOP q 1.1\r\n")
+		waiter.Read()
+		other.Send("DEBUG", "SLEEP", "1.3")
+		reply := waiter.Read()
+		assert.True(t, reply.IsNull(), reply)
+	})
+}
+
+func TestReadingALongReplyIsNotIdleness(t *testing.T) {
+	onEachServer(t, "", func(t *testing.T, server *harness.Server) {
+		const values = 150
+		conn := server.Connect(t)
+		conn.Call("SETRANGE", "k", "999999", "x")
+		conn.Write(strings.Repeat("GET k\r\n", values) + "CONFIG SET timeout 2\r\n")
+		for range values {
+			require.Len(t, conn.Read().Text, 1_000_000)
+			time.Sleep(20 * time.Millisecond)
+		}
+	})
+}
+
+func TestWatchSeesAnExpiryDuringAPause(t *testing.T) {
+	onEachServer(t, "", func(t *testing.T, server *harness.Server) {
+		first, second := server.Connect(t), server.Connect(t)
+		first.Write("SET k v PX 200\r\nWATCH k\r\nCLIENT PAUSE 100000 WRITE\r\nEXISTS k\r\n")
+		for range 3 {
+			first.Read()
+		}
+		watchedAlive := first.Read().Int == 1
+		eventually(t, "the key expires", func() bool { return second.Call("EXISTS", "k").Int == 0 })
+		second.Call("WATCH", "k")
+		first.Call("MULTI")
+		assert.True(t, first.Call("EXEC").IsNull() || !watchedAlive)
+		second.Call("MULTI")
+		assert.False(t, second.Call("EXEC").IsNull())
 	})
 }

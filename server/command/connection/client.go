@@ -126,7 +126,7 @@ func (h *handlers) reply(c *command.Call) error {
 	caller := h.Connection()
 	switch mode := c.Args[2]; {
 	case command.Is(mode, "on"):
-		caller.Set(client.ReplyOff|client.ReplySkip, false)
+		caller.Set(client.Muted, false)
 		return c.ReplyOK()
 	case command.Is(mode, "off"):
 		caller.Set(client.ReplyOff, true)
