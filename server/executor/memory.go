@@ -71,6 +71,11 @@ func (e *Executor) configureMemory() {
 		m.limit = max(m.limit, clientLimitMin)
 	}
 	m.watched = m.limit > 0 || e.Memory.Limit() > 0
+	e.EnforceClientLimit()
+}
+
+// EnforceClientLimit applies maxmemory-clients now rather than at the end of the turn.
+func (e *Executor) EnforceClientLimit() {
 	e.MeasureClients()
 	e.evictClients()
 }

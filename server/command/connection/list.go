@@ -80,6 +80,7 @@ func (h *handlers) describeSelf(c *command.Call) error {
 }
 
 func (h *handlers) list(c *command.Call) error {
+	h.EnforceClientLimit() // Nobody is shown above it.
 	var clients []*client.Client
 	switch args := c.Args[2:]; {
 	case len(args) == 0:
