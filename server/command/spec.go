@@ -107,7 +107,7 @@ const (
 	// RepliesByPush marks a command whose replies CLIENT REPLY does not suppress.
 	RepliesByPush
 	// Brief marks a command that is over in well under a microsecond with a few
-	// arguments, though Redis does not call it Fast. Few of its calls are timed.
+	// arguments and a short reply, though Redis does not call it Fast. Few of its calls are timed.
 	Brief
 	// WakesNobody marks a write that cannot give a blocked client anything to do.
 	WakesNobody

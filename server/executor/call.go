@@ -1,6 +1,8 @@
 package executor
 
 import (
+	"time"
+
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
@@ -20,6 +22,8 @@ type handler = func(*command.Call) error
 type frame struct {
 	call   command.Call
 	client *client.Client
+	timed  bool
+	began  time.Duration // of a timed call
 }
 
 // Client is who the running command is for: a connection, or a script's own Client.
@@ -40,22 +44,6 @@ func (e *Executor) Nested() bool { return e.frames.depth > 1 }
 // InScript reports whether a script made the running call.
 func (e *Executor) InScript() bool { return e.Client() != e.Connection() }
 
-// run runs a connection's command, which has passed all checks.
-func (e *Executor) run(c *client.Client, spec *command.Spec, args [][]byte) {
-	if wait := e.runOutermost(c, spec, spec.Run, args); wait != nil {
-		e.block(c, spec, args, wait)
-	}
-}
-
-func (e *Executor) runOutermost(c *client.Client, spec *command.Spec, run handler, args [][]byte) *command.Wait {
-	changes, replied := e.Store.Changes(), c.Conn.Out.Len()
-	wait, _ := e.invoke(c, spec, run, args, &c.Conn.Out)
-	if e.Store.Effects.Pending() && e.Store.Changes() != changes && wait == nil {
-		e.noteReceipt(c, replied)
-	}
-	return wait
-}
-
 // Call runs a command inside the running one, for a transaction or script. The
 // caller has checked its arity and that it is allowed. It never blocks; its
 // reply, or its error, goes to reply. Call reports whether it succeeded.
@@ -64,6 +52,7 @@ func (e *Executor) Call(c *client.Client, spec *command.Spec, args [][]byte, rep
 	return ok
 }
 
+// invoke runs a command that has passed all checks. Its caller makes the client wait, if it asks for that.
 func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, args [][]byte, reply *resp.Writer) (wait *command.Wait, ok bool) {
 	s, depth := e.Store, e.frames.depth
 	f := &e.frames.stack[depth]
@@ -71,24 +60,22 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, arg
 	f.client, call.Args, call.DB, call.Reply, call.Spec = c, args, c.DB, reply, spec
 	call.Wait, call.Rewritten = nil, false
 	e.Waiting.Ignoring = spec.Flags&command.WakesNobody != 0
-	small := briefArgs(args)
-	timed := !small || !e.timing.trusts(spec)
-	if timed {
-		e.startTiming(call)
+	if f.timed = len(args) > briefArgsMax || !e.timing.trusts(spec); f.timed {
+		e.startTiming(f)
 	}
-	changes, began, replied, used := s.Changes(), e.clock.now, reply.Len(), s.Arena.Used()
+	changes, replied := s.Changes(), reply.Len()
 
 	e.frames.depth = depth + 1
 	err := run(call)
 	e.frames.depth = depth
 
 	e.Waiting.Ignoring = false
-	if s.Changes() != changes && !call.Rewritten && spec.Flags&(command.Write|command.MayReplicate) != 0 {
+	changed := s.Changes() != changes
+	if changed && !call.Rewritten && spec.Flags&(command.Write|command.MayReplicate) != 0 {
 		s.Effects.Repeat(call.DB.ID(), args)
 	}
-	replyBytes, grown := reply.Len()-replied, s.Arena.Used()-used
-	if heavy := replyBytes > briefBytesMax || uint64(grown+briefBytesMax) > 2*briefBytesMax; timed || heavy || e.timing.pulse.beaten() {
-		e.endTiming(call, outcome{began: began, replyBytes: replyBytes, typical: timed && small && !heavy})
+	if replyBytes := reply.Len() - replied; f.timed || replyBytes > briefReplyMax || e.timing.pulse.beaten() || e.memoryMoved() {
+		e.endTiming(f, replyBytes)
 	}
 	if call.Wait != nil {
 		return call.Wait, true
@@ -102,6 +89,9 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, arg
 	}
 	if connection := e.frames.stack[0].client; connection.Is(client.Tracking) {
 		e.Tracker.AfterCommand(connection, call)
+	}
+	if changed && depth == 0 && s.Effects.Pending() {
+		e.noteReceipt(c, replied)
 	}
 	return nil, err == nil
 }

@@ -16,9 +16,18 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 	c.LastCommand = spec
 	if c.Flags&^client.Restricted == 0 && spec != nil && spec.Flags&e.guarded == 0 && e.busy == nil && !e.Memory.Over() &&
 		(c.Flags == 0 || c.User.Allows(spec, args)) {
-		e.execute(c, spec, args)
+		c.Running = true
+		if wait, _ := e.invoke(c, spec, spec.Run, args, &c.Conn.Out); wait != nil {
+			e.block(c, spec, args, wait)
+		}
+		c.EndCommand()
+		e.settle()
 		return
 	}
+	e.dispatchSlowly(c, spec, args)
+}
+
+func (e *Executor) dispatchSlowly(c *client.Client, spec *command.Spec, args [][]byte) {
 	e.timing.interrupt()
 	if c.Is(client.ReplySkipNext) {
 		c.Flags = c.Flags&^client.ReplySkipNext | client.ReplySkip
@@ -35,7 +44,9 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 		e.queue(c, spec, args)
 	default:
 		noTouch := e.Store.SetNoTouch(c.Is(client.NoTouch))
-		e.run(c, spec, args)
+		if wait, _ := e.invoke(c, spec, spec.Run, args, &c.Conn.Out); wait != nil {
+			e.block(c, spec, args, wait)
+		}
 		e.Store.SetNoTouch(noTouch)
 	}
 	if muted && c.Is(client.Muted) && (spec == nil || spec.Flags&command.RepliesByPush == 0) {
@@ -48,13 +59,6 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 	if c.Is(client.Bulky) {
 		e.measureAndEvict(c)
 	}
-	e.settle()
-}
-
-func (e *Executor) execute(c *client.Client, spec *command.Spec, args [][]byte) {
-	c.Running = true
-	e.run(c, spec, args)
-	c.EndCommand()
 	e.settle()
 }
 

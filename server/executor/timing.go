@@ -4,9 +4,9 @@ package executor
 // a quarter. So calls are timed in one of three ways.
 //
 // A timed call has the clock read before and after it. That is every call of a
-// command that is neither Fast nor Brief, every call with large arguments, the
-// calls of a small window, and all calls while a threshold is below the default or
-// a Watcher is there.
+// command that is neither Fast nor Brief, every call with many arguments, the
+// calls of a window with few commands or very many bytes, and all calls while a
+// threshold is below the default or a Watcher is there.
 //
 // A trusted call has no reading, and is charged what the latest timed call of its
 // command took. A timed call that turns out brief earns its command trustedCalls
@@ -30,8 +30,10 @@ import (
 const (
 	// A call is brief within all three of these.
 	briefArgsMax  = 32
-	briefBytesMax = 16 << 10
+	briefReplyMax = 16 << 10 // bytes
 	briefTimeMax  = 5 * time.Microsecond
+	// bulkBytes of input in a window, or of memory taken or freed, are worth a reading.
+	bulkBytes = 1 << 20
 	// trustedCalls and the timed one make a prime, so samples fall on every place of a pipeline in turn.
 	trustedCalls = 126
 	// In a window of up to smallWindowMax commands the system calls cost far more than
@@ -57,6 +59,8 @@ type timing struct {
 	pulse pulse
 	// readAt is Stats.Commands when the clock was read, if nothing but dispatch has happened since.
 	readAt int64
+	// usedAt is the arena's size when a call was last timed or caught.
+	usedAt int64
 
 	dueMin         int
 	slowAt         time.Duration
@@ -102,8 +106,10 @@ func (e *Executor) ChargeTrustedCalls() {
 	}
 }
 
-func (t *timing) beginWindow(size int, commands int64) {
-	if t.due, t.readAt = t.dueMin, commands; size <= smallWindowMax {
+func (t *timing) beginWindow(w *window, commands int64) {
+	if t.due, t.readAt = t.dueMin, commands; w.bytes > bulkBytes {
+		t.due = math.MaxInt
+	} else if w.count <= smallWindowMax {
 		t.due = max(t.due, smallWindowCalls)
 	}
 }
@@ -115,17 +121,13 @@ func (t *timing) trusts(spec *command.Spec) bool {
 	return spec.Stats.Calls < spec.Stats.TrustedUntil && t.due <= 0 && !t.pulse.beaten()
 }
 
-func briefArgs(args [][]byte) bool {
-	bytes := 0
-	for _, arg := range args {
-		bytes += len(arg)
-	}
-	return len(args) <= briefArgsMax && bytes <= briefBytesMax
+func (e *Executor) memoryMoved() bool {
+	return uint64(e.Store.Arena.Used()-e.timing.usedAt+bulkBytes) > 2*bulkBytes
 }
 
 // startTiming comes before a timed call, whose frame is not counted yet.
-func (e *Executor) startTiming(call *command.Call) {
-	t := &e.timing
+func (e *Executor) startTiming(f *frame) {
+	t, call := &e.timing, &f.call
 	if t.due--; t.due < 0 && call.Spec.Stats.TrustedUntil > 0 && t.pulse.beaten() {
 		t.pulse.acknowledge()
 		t.interrupt()
@@ -133,6 +135,7 @@ func (e *Executor) startTiming(call *command.Call) {
 	if e.frames.depth > 0 || t.readAt != e.Stats.Commands {
 		e.readClock()
 	}
+	f.began = e.clock.now
 	t.interrupt()
 	for _, w := range t.watchers {
 		e.frames.depth++
@@ -141,23 +144,20 @@ func (e *Executor) startTiming(call *command.Call) {
 	}
 }
 
-// outcome is what is known of a call that has run.
-type outcome struct {
-	began      time.Duration
-	replyBytes int
-	// typical is true of a timed call that had small arguments and moved few bytes.
-	typical bool
-}
-
 // endTiming comes after a timed or caught call, before it is counted.
-func (e *Executor) endTiming(call *command.Call, o outcome) {
-	t, spec, stats := &e.timing, call.Spec, &call.Spec.Stats
-	took := e.readClock() - o.began
+func (e *Executor) endTiming(f *frame, replyBytes int) {
+	t, call, spec, stats := &e.timing, &f.call, f.call.Spec, &f.call.Spec.Stats
+	if !f.timed {
+		f.began = e.clock.now
+	}
+	took := e.readClock() - f.began
+	t.usedAt = e.Store.Arena.Used()
 	if call.Wait != nil {
 		stats.Time += took
 	} else {
 		stats.ChargeNext(took, t.keepHistograms)
-		if stats.TrustedUntil = 0; o.typical && took <= briefTimeMax && spec.Flags&(command.Fast|command.Brief) != 0 {
+		brief := spec.Flags&(command.Fast|command.Brief) != 0 && took <= briefTimeMax && replyBytes <= briefReplyMax && len(call.Args) <= briefArgsMax
+		if stats.TrustedUntil = 0; brief && f.timed {
 			stats.Usual, stats.TrustedUntil = took, stats.Calls+1+trustedCalls
 		}
 		if e.frames.depth == 0 {
@@ -170,7 +170,7 @@ func (e *Executor) endTiming(call *command.Call, o outcome) {
 	for _, w := range t.watchers {
 		t.interrupt()
 		e.frames.depth++
-		w.CallEnded(call, took, o.replyBytes)
+		w.CallEnded(call, took, replyBytes)
 		e.frames.depth--
 	}
 }
@@ -184,7 +184,7 @@ func (e *Executor) noteSlowCall(call *command.Call, took time.Duration) {
 		e.NoteLatency(diagnostics.Command, took)
 	}
 	caller := e.frames.stack[0].client
-	if took < e.timing.slowAt || spec.Flags&command.SkipSlowlog != 0 || call.Wait != nil || caller.Conn == nil {
+	if took < e.timing.slowAt || spec.Flags&command.SkipSlowlog != 0 || call.Wait != nil || caller.Conn == nil || cfg.SlowlogMaxLen == 0 {
 		return
 	}
 	spec.Stats.Slow.Add(took)

@@ -34,7 +34,7 @@ func (e *Executor) retry(w *blocking.Waiter) {
 		run = w.Command.Resume
 	}
 	noTouch := e.Store.SetNoTouch(c.Is(client.NoTouch))
-	wait := e.runOutermost(c, w.Spec, run, w.Command.Args)
+	wait, _ := e.invoke(c, w.Spec, run, w.Command.Args, &c.Conn.Out)
 	e.Store.SetNoTouch(noTouch)
 	if c.Is(client.Muted) {
 		c.Conn.Out.Truncate(mark)

@@ -19,6 +19,7 @@ const (
 type window struct {
 	requests [windowSize]request
 	count    int
+	bytes    int // of input
 	next     int // the first that has not been started
 	args     [][]byte
 }
@@ -57,11 +58,15 @@ func (e *Executor) fill(w *window) {
 	if cap(w.args) > retainedArgsMax {
 		w.args = nil
 	}
-	w.count, w.next, w.args = 0, 0, w.args[:0]
+	w.count, w.bytes, w.next, w.args = 0, 0, 0, w.args[:0]
 	for e.readyAt < len(e.ready) {
 		c := e.ready[e.readyAt]
-		if !c.Is(client.Halted) && !e.readAhead(w, c) {
-			return
+		if !c.Is(client.Halted) {
+			unread := c.Conn.InputLen()
+			exhausted := e.readAhead(w, c)
+			if w.bytes += unread - c.Conn.InputLen(); !exhausted {
+				return
+			}
 		}
 		c.Ready = false
 		e.readyAt++
@@ -110,12 +115,12 @@ func (e *Executor) refuseInput(c *client.Client, err error) {
 func (e *Executor) drain(w *window) {
 	var previous *client.Client
 	began := e.readClock()
-	e.timing.beginWindow(w.count, e.Stats.Commands)
+	e.timing.beginWindow(w, e.Stats.Commands)
 	e.Stats.Requests += int64(w.count)
 	for w.next < w.count {
 		r := &w.requests[w.next]
-		c, args := r.client, w.args[r.start:r.end:r.end]
-		if c.Is(client.Halted) || c.Conn.Out.Overflowed() || e.pacing.on && e.holds(c, r.spec, args) {
+		c := r.client
+		if c.Is(client.Halted) || c.Conn.Out.Overflowed() || e.pacing.on && e.holds(c, r.spec, w.args[r.start:r.end]) {
 			e.unread(w)
 			continue
 		}
@@ -126,7 +131,7 @@ func (e *Executor) drain(w *window) {
 		}
 		w.next++
 		e.Store.Prefetcher.Expect(r.firstKey)
-		e.dispatch(c, r.spec, args)
+		e.dispatch(c, r.spec, w.args[r.start:r.end:r.end])
 	}
 	if e.timing.readAt != e.Stats.Commands {
 		e.readClock()

@@ -11,6 +11,7 @@ import (
 	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/executor"
 )
 
 func (h handlers) configGet(c *command.Call) error {
@@ -33,6 +34,9 @@ func (h handlers) configSet(c *command.Call) error {
 	}
 	var pairs []config.Pair
 	for rest := c.Args[2:]; len(rest) > 0; rest = rest[2:] {
+		if h.Loading() && command.Is(rest[0], "dir") {
+			return executor.ErrLoading
+		}
 		pairs = append(pairs, config.Pair{Name: string(rest[0]), Value: string(rest[1])})
 	}
 	notices, err := h.Config.Set(pairs, h.Connection().Local(), h.process.Apply)

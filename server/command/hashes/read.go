@@ -29,7 +29,8 @@ func (h *family) readSpecs() []*command.Spec {
 		Arity: 2, Flags: fastRead, Keys: command.KeyAt(1, command.RO), Run: hLen,
 	}, {
 		Name: "hgetall", Since: "2.0.0", Summary: "Read a whole hash.", Syntax: "key",
-		Arity: 2, Flags: command.ReadOnly, Tips: unordered, Keys: key, Run: func(c *command.Call) error { return list(c, true, true) },
+		Arity: 2, Flags: command.ReadOnly | command.Brief, Tips: unordered, Keys: key,
+		Run: func(c *command.Call) error { return list(c, true, true) },
 	}, {
 		Name: "hkeys", Since: "2.0.0", Summary: "List the names of a hash's fields.", Syntax: "key",
 		Arity: 2, Flags: command.ReadOnly, Tips: unordered, Keys: key, Run: func(c *command.Call) error { return list(c, true, false) },

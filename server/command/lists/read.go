@@ -19,7 +19,7 @@ func readSpecs() []*command.Spec {
 		Arity: 3, Flags: command.ReadOnly | command.Brief, Keys: reads, Run: index,
 	}, {
 		Name: "lrange", Since: "1.0.0", Summary: "Read the elements between two indexes.", Syntax: "key start:int stop:int",
-		Arity: 4, Flags: command.ReadOnly, Keys: reads, Run: readRange,
+		Arity: 4, Flags: command.ReadOnly | command.Brief, Keys: reads, Run: readRange,
 	}, {
 		Name: "lpos", Since: "6.0.6", Summary: "Find the indexes at which an element stands.",
 		Syntax: "key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]",

@@ -33,7 +33,7 @@ func (f *family) memberSpecs() []*command.Spec {
 		Arity: -3, Flags: fastRead, Keys: command.KeyAt(1, reads), Member: 2, Run: sMIsMember,
 	}, {
 		Name: "smembers", Since: "1.0.0", Summary: "Read a whole set.", Syntax: "key",
-		Arity: 2, Flags: command.ReadOnly, Tips: []string{command.TipRandomOrder}, Keys: command.KeyAt(1, reads), Run: sMembers,
+		Arity: 2, Flags: command.ReadOnly | command.Brief, Tips: []string{command.TipRandomOrder}, Keys: command.KeyAt(1, reads), Run: sMembers,
 	}, {
 		Name: "sscan", Since: "2.8.0", Summary: "Read a set a few members at a time.",
 		Syntax: "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",

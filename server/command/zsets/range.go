@@ -15,7 +15,8 @@ func rangeSpecs() []*command.Spec {
 	}
 	return []*command.Spec{{
 		Name: "zrange", Since: "1.2.0", Summary: "Read the members between two positions, scores or names.",
-		Syntax: "key start stop [BYSCORE|BYLEX] [REV]" + limitSyntax + " [WITHSCORES]", Arity: -4, Flags: command.ReadOnly, Keys: read,
+		Syntax: "key start stop [BYSCORE|BYLEX] [REV]" + limitSyntax + " [WITHSCORES]", Arity: -4,
+		Flags: command.ReadOnly | command.Brief, Keys: read,
 		Run: func(c *command.Call) error { return readRange(c, &rangeQuery{general: true}) },
 	}, {
 		Name: "zrevrange", Since: "1.2.0", Summary: "Read the members between two positions, from the highest score down.",
