@@ -18,7 +18,7 @@ const (
 // same fields again and again, and a table that grows one field at a time places
 // each key about twice and allocates at every doubling. The zero value is empty.
 type Shapes struct {
-	slots [64]shape
+	slots [256]shape
 }
 
 type shape struct {
@@ -28,16 +28,19 @@ type shape struct {
 
 // Record returns the table that setting each name to its value, in order, would make. No value may be nil.
 func (s *Shapes) Record(meter Meter, names []string, values []lua.LValue) *Table {
-	size, hash := 0, 0
+	// The hash depends on order, which changes each time that a record is encoded again.
+	const multiplier = 0x9e3779b97f4a7c15
+	size, hash := 0, uint64(0)
 	for _, name := range names {
-		if size, hash = size+len(name), hash*31+len(name); name != "" {
-			hash += int(name[0]) + 7*int(name[len(name)-1])
+		if size += len(name); name != "" {
+			hash += uint64(len(name))<<16 | uint64(name[0])<<8 | uint64(name[len(name)-1])
 		}
+		hash *= multiplier
 	}
 	if size > shapeBytesMax {
 		return grown(meter, names, func(i int) lua.LValue { return values[i] })
 	}
-	slot := &s.slots[uint(hash)%uint(len(s.slots))]
+	slot := &s.slots[hash>>56]
 	if slot.template == nil || !slices.Equal(slot.names, names) {
 		own := make([]string, len(names))
 		for i, name := range names {
