@@ -15,8 +15,14 @@ import (
 	"github.com/kermes-db/kermes/scripting/vm"
 )
 
-// LoadTimeMax is how long FUNCTION LOAD lets a library's own code run. Nobody is served meanwhile.
-const LoadTimeMax = 500 * time.Millisecond
+// LoadTimeMax is how long a library's own code may run. Nobody is served meanwhile.
+// One that is stored was accepted once: it must load on a far slower machine, but not hang the start.
+func LoadTimeMax(stored bool) time.Duration {
+	if stored {
+		return 30 * time.Second
+	}
+	return 500 * time.Millisecond
+}
 
 const badNameMessage = "Library names can only contain letters, numbers, or underscores(_) and must be at least one character long"
 

@@ -117,7 +117,7 @@ func (c *Call) DBAt(arg []byte) (*store.DB, error) {
 
 // CheckStringLen refuses to make a string of offset+length bytes if no client could send one.
 func (c *Call) CheckStringLen(offset, length int64) error {
-	if offset > min(int64(c.Config.ProtoMaxBulkLen), table.LenMax)-length {
+	if offset > table.LenMax-length || offset > int64(c.Config.ProtoMaxBulkLen)-length && !c.Replayed() {
 		return ErrTooLong
 	}
 	return nil

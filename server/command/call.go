@@ -30,6 +30,10 @@ type Call struct {
 // transaction or script.
 func (c *Call) Now() int64 { return c.DB.Store().Now() }
 
+// Replayed reports whether the command comes from a log. It was accepted once, so
+// today's limits do not apply, and Redis logs some forms that it refuses from a client.
+func (c *Call) Replayed() bool { return c.DB.Store().KeepExpired }
+
 // PropagateAs begins an effect that replicas and the log get instead of the
 // command itself. It may be called several times.
 func (c *Call) PropagateAs(name string) effect.Builder {

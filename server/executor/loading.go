@@ -36,6 +36,9 @@ func (e *Executor) Loading() bool { return e.loading }
 // ErrReplayFailed marks a command that was fit to be replayed, but answered with an error.
 var ErrReplayFailed = errors.New("a command failed")
 
+// ErrUnknownCommand marks a logged command that this server does not have.
+var ErrUnknownCommand = errors.New("Unknown command")
+
 // Replayer runs the commands of a log, inside Load.
 type Replayer struct {
 	e       *Executor
@@ -91,7 +94,7 @@ func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
 	switch {
 	case spec == nil:
 		name := rdbcodec.Quote(args[0])
-		return fmt.Errorf("Unknown command '%s'", name[1:len(name)-1])
+		return fmt.Errorf("%w '%s'", ErrUnknownCommand, name[1:len(name)-1])
 	case !spec.Accepts(len(args)):
 		return fmt.Errorf("Wrong number of arguments for '%s'", spec.FullName)
 	case spec.Flags&command.Write == 0 && !needsNoConnection(spec):

@@ -81,10 +81,13 @@ func (k *Keeper) loadLog() error {
 		}
 		return err
 	})
-	if errors.Is(err, executor.ErrReplayFailed) {
+	switch {
+	case errors.Is(err, executor.ErrUnknownCommand):
+		return fmt.Errorf("%w. If 'rename-command' gave that name, start with it once more and run BGREWRITEAOF", err)
+	case errors.Is(err, executor.ErrReplayFailed):
 		return fmt.Errorf("%w. Start with the settings that the log was written under or, to pass over "+
 			"such commands as Redis does, with 'propagation-error-behavior ignore'", err)
-	} else if err != nil || tail.Size == 0 {
+	case err != nil || tail.Size == 0:
 		return err
 	}
 	return k.cutTail(tail)

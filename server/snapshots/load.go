@@ -11,9 +11,6 @@ import (
 	"github.com/kermes-db/kermes/scripting"
 )
 
-// libraryLoadTimeMax lets a library that FUNCTION LOAD took load on a far slower machine, but not hang the start.
-const libraryLoadTimeMax = 60 * scripting.LoadTimeMax
-
 // LoadFile is Load for a whole file. For a missing one the error is fs.ErrNotExist.
 func (s *Saver) LoadFile(path string, options rdb.Options) (rdb.Loaded, error) {
 	file, err := s.files.Open(path, os.O_RDONLY)
@@ -50,7 +47,7 @@ func (s *Saver) Load(r *rdbcodec.Reader, options rdb.Options) (rdb.Loaded, error
 	if options.Merge {
 		policy = scripting.Replace
 	}
-	if err := s.e.Scripts.RestoreLibraries(loaded.Libraries, policy, libraryLoadTimeMax); err != nil {
+	if err := s.e.Scripts.RestoreLibraries(loaded.Libraries, policy, scripting.LoadTimeMax(true)); err != nil {
 		return loaded, fmt.Errorf("a function library: %w", err)
 	}
 	s.loaded = rdb.Loaded{Keys: loaded.Keys, Expired: loaded.Expired}

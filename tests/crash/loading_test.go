@@ -106,6 +106,30 @@ func TestReplay(t *testing.T) {
 	require.Equal(t, []string{"dumped", "persisted", "scripted"}, r.keys())
 }
 
+func TestReplayIgnoresTheLimitsOnClients(t *testing.T) {
+	t.Parallel()
+	r := machineWithLog(t, logOf(
+		"SETRANGE ranged 2000000 a", "APPEND ranged b", "SETBIT bits 16000000 1", "BITFIELD fields SET u8 #2000000 1",
+		`FUNCTION LOAD "#!lua name=slow\nlocal n = 0 for i = 1, 7e6 do n = n + i % 3 end redis.register_function('f', function() return 7 end)"`,
+	)).start("--proto-max-bulk-len 1mb")
+	require.Equal(t, []string{"bits", "fields", "ranged"}, r.keys())
+	require.Equal(t, "ab", r.do("GETRANGE ranged 2000000 -1").Text)
+	require.Len(t, r.do("FUNCTION LIST").Items, 1)
+}
+
+func TestChangedRenameNamesTheWayOut(t *testing.T) {
+	t.Parallel()
+	const renamed = "--rename-command SET store"
+	m := newMachine(t)
+	m.start(renamed).do("store a 1")
+	m = m.killed()
+	m.requireRefusal("", "Unknown command 'store'", "'rename-command'", "BGREWRITEAOF")
+	r := m.start(renamed)
+	r.do("BGREWRITEAOF")
+	r.awaitRewrite()
+	require.Equal(t, []string{"a"}, m.killed().start("").keys())
+}
+
 func TestBothFormsOfBaseHoldEveryType(t *testing.T) {
 	t.Parallel()
 	for _, preamble := range []string{"yes", "no"} {

@@ -35,7 +35,7 @@ func (h *host) functionLoad(c *command.Call) error {
 			return fmt.Errorf("Unknown option given: %s", command.Excerpt(option, shownBytesMax))
 		}
 	}
-	library, err := h.Scripts.LoadLibrary(string(source), len(options) > 0, scripting.LoadTimeMax)
+	library, err := h.Scripts.LoadLibrary(string(source), len(options) > 0, scripting.LoadTimeMax(c.Replayed()))
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ func (o *trimOptions) finish(c *command.Call, mustTrim bool) error {
 		return command.Error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy")
 	case mustTrim && !o.trims:
 		return command.Error("ERR syntax error, XTRIM must be called with a trimming strategy")
-	case replaying(c):
+	case c.Replayed():
 		o.Limit = 0
 	case o.hasLimit && !o.Approximate:
 		return command.Error("ERR syntax error, LIMIT cannot be used without the special ~ option")
@@ -166,7 +166,7 @@ func (a *addition) parse(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	if a.producer != nil && a.form != autoID && !replaying(c) {
+	if a.producer != nil && a.form != autoID && !c.Replayed() {
 		return command.Error("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
 	}
 	if a.trims || a.hasLimit {

@@ -67,10 +67,6 @@ func noGroup(key, group []byte) command.Error {
 // countChanges counts changes to groups and producers, which the store leaves to us.
 func countChanges(c *command.Call, count int) { c.DB.Store().CountChanges(count) }
 
-// replaying reports whether the command comes from a log, where Redis writes
-// some forms that it refuses from a client.
-func replaying(c *command.Call) bool { return c.DB.Store().KeepExpired }
-
 func replyID(c *command.Call, id stream.ID) {
 	var text stream.IDText
 	c.Reply.Bulk(id.Text(&text))

@@ -29,7 +29,7 @@ func (h *handlers) functionRestore(c *command.Call) error {
 	}
 	sources, err := rdb.ReadLibraries(c.Args[2])
 	if err == nil {
-		err = h.Scripts.RestoreLibraries(sources, policy, scripting.LoadTimeMax)
+		err = h.Scripts.RestoreLibraries(sources, policy, scripting.LoadTimeMax(c.Replayed()))
 	}
 	if err != nil {
 		return err
