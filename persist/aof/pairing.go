@@ -119,6 +119,12 @@ func (d *Dir) readNote() (n note, modified time.Time, err error) {
 	return n, info.ModTime(), nil
 }
 
+// Paired reports whether the log has a note, and so knows its own dumps.
+func (d *Dir) Paired() bool {
+	n, _, _ := d.readNote() // Compare reports one that is damaged.
+	return n.id != ""
+}
+
 // Verdict says how a dump relates to a log.
 type Verdict int
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -70,6 +71,9 @@ func (k *Keeper) warnOfIgnoredLog() {
 	} else if verdict == aof.LogHoldsDump || verdict == aof.DumpIsOlder {
 		k.e.Log.Warningf("appendonly is off, so the append-only log in %s is ignored, although it is newer than any dump. "+
 			"It is left as it is. To load it, restart with '--appendonly yes'.", dir.Path())
+	} else if dir.Exists() {
+		k.e.Log.Warningf("The append-only log in %s is not kept up, yet a start with 'appendonly yes' would load it in place of the dump. "+
+			"To turn the log on, run 'CONFIG SET appendonly yes' first.", dir.Path())
 	}
 }
 
@@ -91,8 +95,13 @@ func (k *Keeper) startWithLog() error {
 	dump := k.saver.DumpPath()
 	switch verdict, err := k.dir.Compare(dump); {
 	case !k.e.Config.PersistsByDefault():
-		if verdict == aof.DumpIsNewer {
-			k.e.Log.Warningf("appendonly is on, so the append-only log is loaded and not %s, which is newer or was put there since.", dump)
+		if verdict != aof.DumpIsNewer {
+			break
+		}
+		k.e.Log.Warningf("appendonly is on, so the append-only log is loaded and not %s, which is newer or was put there since.", dump)
+		// Redis's last dump is always later than its log, and holds nothing more.
+		if k.dir.Paired() {
+			return k.startPastDump(dump)
 		}
 	case err != nil:
 		return fmt.Errorf("cannot tell whether the dump or the append-only log is the newer: %w", err)
@@ -127,24 +136,29 @@ func (k *Keeper) startFromDump() error {
 	return nil
 }
 
-// startPastDump keeps a dump of unknown origin from being overwritten by the next save.
+// startPastDump keeps a dump that may hold what the log lacks from being overwritten by the next save.
 func (k *Keeper) startPastDump(dump string) error {
-	if err := k.startFromLog(); err != nil {
+	if err := k.loadLog(); err != nil {
 		return err
 	}
+	// Before the log is paired with it: from then on it would count as holding nothing new.
 	kept := fmt.Sprintf("%s.set-aside-%d", dump, time.Now().UnixMilli())
-	if err := k.files.Rename(dump, kept); err != nil {
+	if err := errors.Join(k.files.Rename(dump, kept), k.files.SyncDir(filepath.Dir(dump))); err != nil {
 		return k.unwritable(err)
 	}
-	k.e.Log.Warningf("The append-only log went on after %s was written, so the log was loaded. The dump is now %s. "+
-		"To load it instead, stop the server and copy it back.", dump, kept)
-	return nil
+	k.e.Log.Warningf("The append-only log was loaded, and the dump, which may hold other data, is now %s. "+
+		"To load it instead, stop the server, copy it back and move %s away.", kept, k.dir.Path())
+	return k.continueLog()
 }
 
 func (k *Keeper) startFromLog() error {
 	if err := k.loadLog(); err != nil {
 		return err
 	}
+	return k.continueLog()
+}
+
+func (k *Keeper) continueLog() error {
 	if err := k.resume(); err != nil {
 		return k.unwritable(err)
 	}

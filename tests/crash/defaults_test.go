@@ -159,6 +159,23 @@ func TestIgnoredLogIsReportedAndKept(t *testing.T) {
 	require.Equal(t, []string{"other"}, m.killed().start("--appendonly yes").keys())
 }
 
+func TestOutdatedLogDoesNotCostTheDump(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	require.NoError(t, m.start("").Close())
+	r := m.start("--appendonly no")
+	require.Contains(t, r.Log(), "a start with 'appendonly yes' would load it in place of the dump")
+	r.do("SET dumped 1")
+	require.NoError(t, r.Close())
+	newer := m.read(dump)
+
+	r = m.start("--appendonly yes")
+	require.Empty(t, r.keys())
+	require.Contains(t, r.Log(), "is now "+m.path(dump+".set-aside-"))
+	require.NoError(t, r.Close())
+	require.Contains(t, slices.Collect(maps.Values(m.files(""))), newer)
+}
+
 func TestAppendOnlyWithADumpAndNoLogLoadsTheDump(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
