@@ -138,6 +138,8 @@ func TestListsAreBounded(t *testing.T) {
 func FuzzRules(f *testing.F) {
 	f.Add("on,>pw,~a\"b,%R~it's,&c,+get|x,(+mset ~a) &b),(\"~q\\\"\")")
 	f.Add("+get|a b")
+	f.Add("%R~*,%W~*,~a,(%RW~* ~b)")
+	f.Add("~a,%RW~*")
 	f.Fuzz(func(t *testing.T, rules string) {
 		r, _ := newRegistry()
 		if r.Set("u", strings.Split(rules, ",")) != nil {

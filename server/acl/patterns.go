@@ -108,7 +108,11 @@ func (p *patterns) rules(signs [readWrite + 1]string) (rules []string) {
 		return []string{signs[readWrite] + "*"}
 	}
 	for _, one := range p.list {
-		rules = append(rules, signs[one.grants]+string(one.text))
+		rule := signs[one.grants] + string(one.text)
+		if rule == "~*" && len(p.list) > 1 {
+			rule = "%RW~*" // The short form means allkeys, which stands alone.
+		}
+		rules = append(rules, rule)
 	}
 	return rules
 }
