@@ -30,11 +30,11 @@ func (w *Walker) pace() {
 	p := &w.pacer
 	var excess int64
 	if w.current != nil {
-		memory := w.e.Store.Arena
-		w.current.retainedPeak = max(w.current.retainedPeak, memory.Held())
+		retained := int64(w.e.Store.HeldBytes())
+		w.current.retainedPeak = max(w.current.retainedPeak, retained)
 		// Neither figure will do alone: new keys are no burden that waiting would
-		// lift, and a deleted value that the walk still holds has added nothing.
-		excess = min(memory.Held(), memory.Used()-p.usedAtStart)
+		// lift, and what was deleted or flushed has added nothing until it is refilled.
+		excess = min(retained, w.e.Store.Arena.Used()-p.usedAtStart)
 	}
 	held := !p.heldSince.IsZero()
 	switch {

@@ -226,7 +226,7 @@ func (j *Job) RetainedBytes() (now, peak int64) {
 		return 0, 0
 	}
 	if j.walk == j.walker.current {
-		now = j.walker.e.Store.Arena.Held()
+		now = int64(j.walker.e.Store.HeldBytes())
 	}
 	return now, max(now, j.walk.retainedPeak)
 }

@@ -223,6 +223,17 @@ func replayUpTo(t *testing.T, effects harness.Conn, server *harness.Server, last
 	require.NoError(t, err)
 }
 
+func TestARefillAfterAFlushWaitsForTheSnapshot(t *testing.T) {
+	server, conn := startWith(t, "--rdb-key-save-delay "+stalled)
+	callAll(conn, "DEBUG POPULATE 3000 key 10000", "BGSAVE", "FLUSHDB ASYNC", "SET small 1")
+	assert.Greater(t, infoInt(t, conn, "current_cow_size"), 25*megabyte)
+	callAll(conn, "SETRANGE refill 20000000 a")
+	writer := server.Connect(t)
+	writer.Send("SET", "late", "1")
+	eventually(t, "the write has arrived", func() bool { return strings.Contains(conn.Call("CLIENT", "LIST").Text, "qbuf=30 ") })
+	assert.Zero(t, conn.Call("EXISTS", "late").Int)
+}
+
 func TestSyncSendsASnapshotAndAllThatFollows(t *testing.T) {
 	onEachServer(t, "--rdb-key-save-delay 5", func(t *testing.T, server *harness.Server) {
 		conn, random := server.Connect(t), rand.New(rand.NewPCG(3, 4))
