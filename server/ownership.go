@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 
 	"github.com/kermes-db/kermes/server/config"
@@ -30,6 +32,12 @@ func takeProcess(cfg *config.Config, log *logging.Logger, stdin []byte) (service
 	if cfg.SyslogEnabled {
 		if err := log.UseSyslog(cfg.SyslogIdent, cfg.SyslogFacility); err != nil {
 			log.Warningf("syslog-enabled has no effect, as the system's log cannot be reached: %v", err)
+		}
+	}
+	// Every user of the machine can read a command line.
+	if masked := cfg.Masked(os.Args); !slices.Equal(masked, os.Args) {
+		if err := service.ShowArguments(masked); err != nil {
+			log.Warningf("Other users can see the secrets on the command line (%v). Put them in a configuration file.", err)
 		}
 	}
 	return supervisor, nil

@@ -119,6 +119,27 @@ func splitArguments(args []string) (file string, useStdin bool, lines [][]byte) 
 	return file, useStdin, lines
 }
 
+// Masked returns command-line arguments with a star for each byte of a secret option's values.
+func (c *Config) Masked(args []string) []string {
+	secretNames := append(c.SecretNames(), "user", "rename-command")
+	masked := slices.Clone(args)
+	var secret, wantsValue bool
+	for i, arg := range args {
+		shown := 0
+		if strings.HasPrefix(arg, "--") && !wantsValue {
+			name, value, _ := strings.Cut(arg, " ")
+			secret = slices.Contains(secretNames, strings.ToLower(name[2:]))
+			shown, wantsValue = min(len(name)+1, len(arg)), secret && value == ""
+		} else {
+			wantsValue = false
+		}
+		if secret {
+			masked[i] = arg[:shown] + strings.Repeat("*", len(arg)-shown)
+		}
+	}
+	return masked
+}
+
 type loader struct {
 	config   *Config
 	settings index

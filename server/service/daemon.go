@@ -1,6 +1,6 @@
 // Package service is what a server does as a process of its own: going into the
-// background, reporting to a supervisor, and its standing with the kernel's
-// out-of-memory killer.
+// background, reporting to a supervisor, what ps shows of it, and its standing
+// with the kernel's out-of-memory killer.
 package service
 
 import (

@@ -81,6 +81,7 @@ func TestProgram(t *testing.T) {
 	t.Run("daemonize", func(t *testing.T) { testDaemonize(t, program) })
 	t.Run("systemd", func(t *testing.T) { testSystemdHearsReadyAfterLoading(t, program) })
 	t.Run("oom-score-adj", func(t *testing.T) { testOOMScore(t, program) })
+	t.Run("secrets in ps", func(t *testing.T) { testSecretsLeaveTheCommandLine(t, program) })
 	t.Run("redis-sentinel", func(t *testing.T) { testSentinelNameIsRefused(t, program) })
 
 	t.Run("open-file limit", func(t *testing.T) {

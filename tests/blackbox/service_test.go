@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -103,4 +104,20 @@ func testSentinelNameIsRefused(t *testing.T, program string) {
 	output, err := exec.Command(link, "--port", "0").CombinedOutput()
 	require.Error(t, err)
 	assert.Contains(t, string(output), "Sentinel is not supported")
+}
+
+func testSecretsLeaveTheCommandLine(t *testing.T, program string) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux lets a process change its command line")
+	}
+	server, err := harness.LaunchUnder([]string{program},
+		"--MasterAuth", "--hunter2", "--hz", "20", "--user", "u", "on", ">hunter2", "+info", "--tls-key-file-pass hunter2")
+	require.NoError(t, err)
+	defer server.Close()
+	conn := server.Connect(t)
+	conn.Call("AUTH", "u", "hunter2")
+	line, err := os.ReadFile("/proc/" + strconv.Itoa(infoInt(t, conn, "process_id")) + "/cmdline")
+	require.NoError(t, err)
+	assert.Contains(t, strings.ReplaceAll(string(line), "\x00", " "),
+		"--MasterAuth ********* --hz 20 --user * ** ******** ***** --tls-key-file-pass *******")
 }
