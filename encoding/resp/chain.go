@@ -42,6 +42,9 @@ func (w *Writer) SetPool(p *Pool) { w.pool = p }
 // that many bytes: the limit is checked between buffers. Zero means no limit.
 func (w *Writer) SetLimit(bytes int64) { w.limit = bytes }
 
+// Limit returns what SetLimit was given.
+func (w *Writer) Limit() int64 { return w.limit }
+
 // Overflowed reports whether output was dropped for the limit. What is pending
 // is then not a whole reply.
 func (w *Writer) Overflowed() bool {

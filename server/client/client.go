@@ -127,6 +127,7 @@ func (c *Client) Push() *resp.Writer {
 		c.pushes = &resp.Writer{}
 	}
 	c.pushes.SetProtocol(c.Conn.Out.Protocol())
+	c.pushes.SetLimit(c.Conn.Out.Limit())
 	return c.pushes
 }
 
@@ -138,7 +139,7 @@ func (c *Client) EndCommand() {
 }
 
 func (c *Client) sendPushes() {
-	if c.pushes.Len() > 0 {
+	if c.pushes.Len() > 0 || c.pushes.Overflowed() {
 		c.pushes.MoveTo(&c.Conn.Out)
 	}
 }
