@@ -236,3 +236,14 @@ func TestConfigRewriteSurvivesARestart(t *testing.T) {
 	bare := harness.StartKermes(t, harness.Poller).Connect(t)
 	require.Equal(t, "ERR The server is running without a config file", bare.Do("CONFIG", "REWRITE").Text)
 }
+
+func TestASlowCallThatMovesFewBytesIsLogged(t *testing.T) {
+	t.Parallel()
+	server := harness.StartKermes(t, harness.Poller, "--slowlog-entry-max-string-len", "7")
+	conn := server.Connect(t)
+	// Matching this against a long run of x takes the product of their lengths.
+	server.Connect(t).Call("PSUBSCRIBE", "*"+strings.Repeat("[xz]", 4000)+"y*")
+	brief := repeated(50, "PUBLISH", "", "m")
+	pipeline(t, conn, slices.Concat(brief, repeated(1, "PUBLISH", filler(12_000), "m"), brief)...)
+	require.GreaterOrEqual(t, slowCalls(conn)["PUBLISH xxxxxxx... (11993 more bytes) m"], int64(10_000))
+}
