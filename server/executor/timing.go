@@ -40,8 +40,8 @@ const (
 	// timing smallWindowCalls calls, nested ones included.
 	smallWindowMax   = 4
 	smallWindowCalls = 8
-	// pulsePeriod lets a beat be late by over half of trustedThresholdMin.
-	pulsePeriod         = 4 * time.Millisecond
+	// pulsePeriod lets a beat be late by four fifths of trustedThresholdMin.
+	pulsePeriod         = 2 * time.Millisecond
 	trustedThresholdMin = 10 * time.Millisecond
 
 	never time.Duration = math.MaxInt64
