@@ -40,6 +40,8 @@ type Clients interface {
 	ClientByID(id int64) *client.Client
 	// Connection is the client whose command is running, or nil.
 	Connection() *client.Client
+	// InScript reports whether a script made the running call.
+	InScript() bool
 }
 
 // Tracker is a server's tracking.
@@ -193,7 +195,12 @@ func (t *Tracker) KeyChanging(_ *store.DB, key []byte) {
 	if !t.store.Discarding() {
 		writer = t.clients.Connection()
 	}
-	t.noteForBroadcast(key, writer)
+	// For a broadcast Redis does not count a script's writes as its caller's.
+	if writer != nil && t.clients.InScript() {
+		t.noteForBroadcast(key, nil)
+	} else {
+		t.noteForBroadcast(key, writer)
+	}
 	t.invalidate(key, writer)
 }
 

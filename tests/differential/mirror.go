@@ -88,8 +88,8 @@ func (m *mirror) check() error {
 	if err := m.catchUp(); err != nil {
 		return err
 	}
-	if err := equal.Replica(m.subject, m.server); err != nil {
-		return differ("effects", "the subject's data against a replay of its effects: %v", err)
+	if err := equal.Replica(m.server, m.subject); err != nil {
+		return differ("effects", "a replay of the subject's effects against its data: %v", err)
 	}
 	return nil
 }
