@@ -9,7 +9,7 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run install dist test lint peers interop bench fuzz
+.PHONY: build run install dist test lint peers apps interop bench fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
@@ -47,8 +47,12 @@ $(LINTER_DIR)/golangci-lint:
 peers:
 	@tests/install-peers
 
-interop: peers
+apps:
+	@tests/apps/install
+
+interop: peers apps
 	go test -tags interop ./tests/interop/...
+	go test -tags interop -count=1 ./tests/apps
 
 bench: build peers
 	go run ./tests/bench $(ARGS)
