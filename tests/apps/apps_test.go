@@ -77,7 +77,8 @@ func javaTest(class string) func(*testing.T, string) {
 func pythonTest(script string) func(*testing.T, string) {
 	return func(t *testing.T, program string) {
 		python := command(t, installed(t, "python", "bin/python"), script)
-		python.Dir, python.Env = "python", append(python.Env, "PYTHONDONTWRITEBYTECODE=1")
+		// Nothing is inherited, because CELERY_BROKER_URL would take the application to another server.
+		python.Dir, python.Env = "python", []string{"PYTHONDONTWRITEBYTECODE=1"}
 		runOn(t, harness.StartProgram(t, program), python)
 	}
 }

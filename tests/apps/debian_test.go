@@ -39,6 +39,9 @@ func testSidekiq(t *testing.T, program string) {
 
 // testDebianUnit plays systemd's part for Debian's redis-server package, whose files are moved into a folder.
 func testDebianUnit(t *testing.T, program string) {
+	if *onRedis {
+		t.Skip("the peer is built without libsystemd, so it never reports that it is ready")
+	}
 	root := t.TempDir()
 	port, err := harness.FreePort()
 	require.NoError(t, err)
