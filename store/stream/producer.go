@@ -85,7 +85,8 @@ func (s *Stream) CountDuplicate() {
 	s.box.duplicates++
 }
 
-// Record remembers a token that Recall does not know.
+// Record remembers a token. One that Recall knows comes from a log, whose writer
+// had forgotten it and so all older ones too: their expiry is not logged.
 func (s *Stream) Record(producerName, token []byte, id ID) {
 	s.prepare()
 	s.box.recorded++
@@ -97,7 +98,7 @@ func (s *Stream) Record(producerName, token []byte, id ID) {
 	}
 }
 
-// record ignores a known token, and reports whether the producer is new.
+// record reports whether the producer is new.
 func (h *heap) record(producerName, token []byte, id ID) (first bool) {
 	at, entry := h.box.producers.open(h, producerName)
 	if first = entry == nil; first {
@@ -105,8 +106,9 @@ func (h *heap) record(producerName, token []byte, id ID) (first bool) {
 	}
 	p := &entry.value
 	at, known := p.tokens.lookup(h, token)
-	if known != nil {
-		return false
+	for known != nil {
+		p.forgetOldest(h)
+		at, known = p.tokens.lookup(h, token)
 	}
 	p.tokens.add(h, at, token).value = id
 	p.serial++

@@ -270,7 +270,8 @@ func xadd(c *command.Call) error {
 			derived := tokenOf(a.content)
 			token = derived[:]
 		}
-		if replyIfRepeated(c, &s, a.producer, token) {
+		// Only a log gives an ID here, and a new one shows that its writer had forgotten the token.
+		if !last.Less(a.id) && replyIfRepeated(c, &s, a.producer, token) {
 			return nil
 		}
 	}

@@ -118,7 +118,7 @@ func xidmprecord(c *command.Call) error {
 	if !s.Has(id) {
 		return command.Error("ERR No such message in stream")
 	}
-	if recorded, known := s.Recall(producer, token); !known {
+	if recorded, known := s.Recall(producer, token); !known || recorded != id && c.Replayed() {
 		s.Record(producer, token, id)
 		countChanges(c, 1)
 	} else if recorded != id {

@@ -108,6 +108,18 @@ func TestFormsThatOnlyRedisLogsHave(t *testing.T) {
 	require.Equal(t, "2-0 a b", words(h.reply.Bytes()))
 }
 
+func TestLogMayRecordATokenAgainAfterItExpired(t *testing.T) {
+	for _, again := range []string{"xadd s 4 a b; xidmprecord s p second 4", "xadd s idmp p second 4-0 a b"} {
+		h := newHandlers(t)
+		h.store.KeepExpired = true
+		h.prepare("xadd s idmp p first 1 a b; xadd s idmp p second 2 a b; xadd s idmp p third 3 a b; " + again)()
+		for token, want := range map[string]string{"first": "1800000000000-0", "second": "4-0", "third": "3-0"} {
+			h.prepare("xadd s idmp p " + token + " * a b")()
+			require.Equal(t, want, words(h.reply.Bytes()), again)
+		}
+	}
+}
+
 func TestTokensAreThoseInRedisDumps(t *testing.T) {
 	for content, want := range map[string]string{
 		"a b":                               "d6d908589f096a8947096f2ddd9dc09c",
