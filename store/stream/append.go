@@ -31,7 +31,7 @@ func (s *Stream) Append(id ID, content [][]byte) {
 	s.appendTo(tail, id, content, size)
 	b.lastID = id
 	b.length++
-	b.added++
+	b.added = OneMore(b.added)
 }
 
 // editTail returns the last node with its header writable.

@@ -7,6 +7,10 @@ import (
 // UnknownCount stands for a count of entries that deletions have made unknowable.
 const UnknownCount = -1
 
+// OneMore raises a count that a client can set. The greatest one stays, since no
+// command in a log could set a count that had wrapped.
+func OneMore(count int64) int64 { return min(count, math.MaxInt64-1) + 1 }
+
 // A group has each pending ID in up to three trees: pending, queue and its
 // owner's. One that XNACK released has no owner.
 type group struct {
@@ -113,7 +117,7 @@ func (g *Group) SetPosition(lastID ID, read int64) { g.group().lastID, g.group()
 func (g *Group) Advance(id ID) {
 	b, state := g.heap.box, g.group()
 	if state.read != UnknownCount && !state.lastID.Less(b.firstID) && !b.deletedFrom(state.lastID) {
-		state.read++
+		state.read = OneMore(state.read)
 	} else if b.added > 0 {
 		state.read = b.addedUpTo(id)
 	}

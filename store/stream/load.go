@@ -53,6 +53,8 @@ func (l *loader) require(condition bool, reason string) bool {
 	return l.r.Err() == nil
 }
 
+func countOf(saved uint64) int64 { return int64(min(saved, math.MaxInt64)) }
+
 func (l *loader) id() ID { return ID{l.r.Length(), l.r.Length()} }
 
 func (l *loader) rawID(raw []byte) ID {
@@ -89,7 +91,11 @@ func (l *loader) history() {
 	b.lastID, b.added = l.id(), int64(length)
 	if l.code >= rdbcodec.TypeStreamListpacks2 {
 		l.id() // The entries tell the first ID.
-		b.maxDeletedID, b.added = l.id(), int64(l.r.Length())
+		b.maxDeletedID, b.added = l.id(), max(countOf(l.r.Length()), int64(b.length))
+	}
+	// Redis loads a history that XSETID would refuse, but a log may have to repeat it.
+	if b.lastID.Less(b.maxDeletedID) {
+		b.maxDeletedID = b.lastID
 	}
 	l.require(length == uint64(b.length), "stream length differs from its entries")
 	l.require(!b.lastID.Less(l.top), "stream entry beyond the last ID")
@@ -107,14 +113,14 @@ func (l *loader) group() {
 	}
 	g := &l.box.groups.add(h, at, name).value
 	if g.lastID = l.id(); l.code >= rdbcodec.TypeStreamListpacks2 {
-		g.read = int64(l.r.Length())
+		g.read = max(int64(l.r.Length()), UnknownCount)
 	} else {
 		g.read = l.box.addedUpTo(g.lastID)
 	}
 	l.repeat(func() {
 		d, added := g.pending.put(h, l.rawID(l.r.Raw(rawIDSize)))
 		g.serial++
-		*d = Delivery{Time: l.r.Millis(), Count: int64(min(l.r.Length(), math.MaxInt64)), owner: unclaimed, serial: g.serial}
+		*d = Delivery{Time: l.r.Millis(), Count: countOf(l.r.Length()), owner: unclaimed, serial: g.serial}
 		l.require(added, "duplicate pending entry")
 	})
 	l.repeat(func() { l.consumer(g) })

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -160,6 +161,21 @@ func TestLoadTheOldestLayout(t *testing.T) {
 	g, _ := s.Group([]byte("g"))
 	require.Equal(t, []int64{1, 1, 9}, []int64{s.Added(), g.EntriesRead(), g.Consumers(false)[0].Active()})
 	require.Equal(t, ID{2, 0}, s.FirstID())
+}
+
+func TestLoadMendsAHistoryThatNoCommandCouldSet(t *testing.T) {
+	st := storetest.New(t, Type{})
+	s := open(t, st, []byte("a"))
+	s.Append(ID{1, 0}, words("f v"))
+	s.CreateGroup([]byte("g"), ID{}, math.MinInt64)
+	for added, want := range map[int64]int64{0: 1, math.MinInt64: math.MaxInt64} {
+		s.SetHistory(ID{1, 0}, ID{2, 0}, added)
+		loaded, err := load(st, save(s, rdbcodec.VersionLatest).Bytes())
+		require.NoError(t, err)
+		g, _ := loaded.Group([]byte("g"))
+		require.Equal(t, []int64{want, UnknownCount}, []int64{loaded.Added(), g.EntriesRead()})
+		require.Equal(t, ID{1, 0}, loaded.MaxDeletedID())
+	}
 }
 
 func TestLoadRefusesDamage(t *testing.T) {

@@ -74,7 +74,7 @@ func (o *claiming) take(c *command.Call, d *delivery, at *stream.Cursor, deliver
 	case o.count >= 0:
 		deliveries = o.count
 	case !o.justID:
-		deliveries = oneMore(deliveries)
+		deliveries = stream.OneMore(deliveries)
 	}
 	d.assign(c, at.ID, o.time, deliveries)
 	if countChanges(c, 1); o.justID {

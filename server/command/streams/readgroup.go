@@ -128,9 +128,6 @@ func (d *delivery) propagatePosition(c *command.Call, s *stream.Stream) {
 	}
 }
 
-// oneMore counts another delivery. XNACK's FATAL sets the greatest count, which stays.
-func oneMore(count int64) int64 { return min(count, math.MaxInt64-1) + 1 }
-
 func (r *reading) serveHistory(c *command.Call, s *stream.Stream, d *delivery, after stream.ID) {
 	r.beginKey(c, d.key)
 	header, written, at := c.Reply.Defer(), int64(0), s.Cursor()
@@ -138,7 +135,7 @@ func (r *reading) serveHistory(c *command.Call, s *stream.Stream, d *delivery, a
 	for id, last := range d.group.PendingOf(d.consumer, from) {
 		if at.Find(id) {
 			replyEntry(c, &at)
-			d.reassign(c, id, c.Now(), oneMore(last.Count))
+			d.reassign(c, id, c.Now(), stream.OneMore(last.Count))
 		} else {
 			c.Reply.Array(2)
 			replyID(c, id)
@@ -211,7 +208,7 @@ func replyClaimed(c *command.Call, s *stream.Stream, d *delivery, ids []stream.I
 		last, _ := d.group.Delivery(id)
 		at.Find(id)
 		replyEntryWithPast(c, &at, c.Now()-last.Time, last.Count)
-		d.assign(c, id, c.Now(), oneMore(last.Count))
+		d.assign(c, id, c.Now(), stream.OneMore(last.Count))
 	}
 }
 

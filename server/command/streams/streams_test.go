@@ -101,6 +101,16 @@ func TestEffects(t *testing.T) {
 	}
 }
 
+func TestGreatestCountsStay(t *testing.T) {
+	h := newHandlers(t)
+	log := h.store.Effects.Attach(effect.AOF)
+	const greatest = "9223372036854775807"
+	h.prepare("xadd s 1 a b; xsetid s 1 entriesadded " + greatest + "; xgroup create s g 1 entriesread " + greatest + "; xadd s 2 a b")()
+	log.Bytes = nil
+	h.prepare("xreadgroup group g c noack streams s >")()
+	require.Equal(t, "XGROUP SETID s g 2-0 ENTRIESREAD "+greatest+" XGROUP CREATECONSUMER s g c", words(log.Bytes))
+}
+
 func TestFormsThatOnlyRedisLogsHave(t *testing.T) {
 	h := newHandlers(t)
 	h.store.KeepExpired = true
