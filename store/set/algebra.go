@@ -259,8 +259,14 @@ func (a *Algebra) BuildUnion(k *store.Key, sets []View) {
 
 // mergeIntsets returns the union in order.
 func (a *Algebra) mergeIntsets(sets []View) []int64 {
-	merged := a.integers[:0]
+	merged, distinct := a.integers[:0], 0
 	for i := range sets {
+		// Room follows the result, however often the sets repeat each other.
+		if len(sets) > filtersMax && len(merged)+sets[i].count > max(4*distinct, integersMax) {
+			slices.Sort(merged)
+			merged = slices.Compact(merged)
+			distinct = len(merged)
+		}
 		v, old := &sets[i], len(merged)
 		merged = slices.Grow(merged, v.count)[:old+v.count]
 		// From the back, so that nothing is overwritten before it has moved.

@@ -199,6 +199,17 @@ func TestAgainstModel(t *testing.T) {
 	require.Len(t, encodings, 3)
 }
 
+func TestUnionOfManyIntsetsNeedsRoomOnlyForItsResult(t *testing.T) {
+	k, want := storetest.New(t, Type{}).Scratch(), []int64{}
+	for i := range int64(500) {
+		Add(&k, collection.FromInt(i))
+		want = append(want, i)
+	}
+	merged := new(Algebra).mergeIntsets(slices.Repeat([]View{Read(&k)}, 200))
+	require.Equal(t, want, merged)
+	require.Equal(t, integersMax, cap(merged))
+}
+
 func TestSnapshotUnderChanges(t *testing.T) {
 	w := newWorld(t, 2)
 	changes := func() {
