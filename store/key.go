@@ -282,13 +282,20 @@ func (k *Key) Delete() bool {
 	return true
 }
 
-// DeleteAndNotify is Delete with the "del" event, as when a collection becomes empty.
+// DeleteAndNotify is Delete with the "del" event.
 func (k *Key) DeleteAndNotify() bool {
 	deleted := k.Delete()
 	if deleted {
 		k.Notify(event.Generic, "del")
 	}
 	return deleted
+}
+
+// DeleteEmptied is DeleteAndNotify for a collection that has lost its last
+// element. That was the change, so this is not another.
+func (k *Key) DeleteEmptied() {
+	k.DeleteAndNotify()
+	k.CountChanges(-1)
 }
 
 // unlink removes the entry and leaves its box alone.

@@ -123,14 +123,18 @@ func (c *Call) CheckStringLen(offset, length int64) error {
 	return nil
 }
 
-// RandomCount parses the count of SRANDMEMBER and its kin, where a negative one
-// allows repeats. With pairs the reply has two elements for each.
-func RandomCount(arg []byte, pairs bool) (int64, error) {
-	count, err := IntIn(arg, -math.MaxInt64, math.MaxInt64)
-	if err == nil && pairs && (count < -math.MaxInt64/2 || count > math.MaxInt64/2) {
-		return 0, Error("ERR value is out of range")
+// RandomCount parses "count [keyword]" for SRANDMEMBER and its kin. A negative
+// count allows repeats, and with the keyword the reply has pairs.
+func RandomCount(args [][]byte, keyword string) (count int64, pairs bool, err error) {
+	pairs = len(args) == 2 && Is(args[1], keyword)
+	switch count, err = IntIn(args[0], -math.MaxInt64, math.MaxInt64); {
+	case err != nil:
+	case len(args) > 1 && !pairs:
+		err = ErrSyntax
+	case pairs && (count < -math.MaxInt64/2 || count > math.MaxInt64/2):
+		err = Error("ERR value is out of range")
 	}
-	return count, err
+	return count, pairs, err
 }
 
 // MultiPop is the arguments of LMPOP, ZMPOP and their blocking forms.

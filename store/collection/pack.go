@@ -52,13 +52,6 @@ func (p Pack) Splice(k *store.Key, offset, remove, insert, count int) []byte {
 	return room
 }
 
-// SaveListpack writes a body of count elements as a string that holds a whole listpack.
-func SaveListpack(s *store.Store, w *rdbcodec.Writer, body []byte, count int) {
-	whole := listpack.Wrap(s.Buffer[:0], body, count)
-	w.StringOf(whole)
-	KeepBuffer(s, whole)
-}
-
 // KeepBuffer makes a slice that grew from Store.Buffer the next one, unless it
 // is too large to hold on to.
 func KeepBuffer(s *store.Store, buffer []byte) {

@@ -57,11 +57,9 @@ func noteExpired(k *store.Key, name Text) {
 }
 
 // DeleteIfEmpty deletes a hash that has lost its last field, with the event.
-// Losing the field was the change, so this is not another.
 func DeleteIfEmpty(k *store.Key) {
 	if k.Exists() && Len(k) == 0 {
-		k.DeleteAndNotify()
-		k.CountChanges(-1)
+		k.DeleteEmptied()
 	}
 }
 

@@ -88,16 +88,16 @@ func (l layout) field(w *rdbcodec.Writer, name, value Text, deadline int64) {
 
 // Save implements store.Type.
 func (Type) Save(value store.Value, w *rdbcodec.Writer) {
-	switch s, v := value.Store, viewOf(value); {
+	switch v := viewOf(value); {
 	case v.boxed():
 		collection.SaveTable(v.table, layout{v.table.Earliest()}, w)
 	case value.Variant != triples:
 		w.Begin(rdbcodec.TypeHashListpack)
-		collection.SaveListpack(s, w, v.body, v.count*v.stride)
+		w.Listpack(v.body, v.count*v.stride)
 	case v.hasDeadlines() && !w.Format.Valkey():
 		w.Begin(rdbcodec.TypeHashListpackEx)
 		w.Millis(firstDeadline(v.body))
-		collection.SaveListpack(s, w, v.body, v.count*v.stride)
+		w.Listpack(v.body, v.count*v.stride)
 	default:
 		l := layout{firstDeadline(v.body)}
 		l.Head(w, v.count)

@@ -59,7 +59,7 @@ func (Type) Save(value store.Value, w *rdbcodec.Writer) {
 		collection.KeepBuffer(s, whole)
 	case !v.boxed && w.Format.Holds(rdbcodec.TypeSetListpack):
 		w.Begin(rdbcodec.TypeSetListpack)
-		collection.SaveListpack(s, w, v.body, v.count)
+		w.Listpack(v.body, v.count)
 	default:
 		layout{}.Head(w, v.count)
 		for m := range v.All {

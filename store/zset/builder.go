@@ -166,19 +166,9 @@ func (b *Builder) pack(k *store.Key) {
 	}
 }
 
-// Store makes the set the value of the named key, as the commands that end in
-// STORE do, and returns its length. An empty set deletes the key. Members were
-// copied, so the key may be one that they came from.
-func (b *Builder) Store(db *store.DB, name []byte, eventName string) int {
-	built := b.store.Scratch()
+// Result is Finish on the store's scratch key, and returns that with the set's length.
+func (b *Builder) Result() (built store.Key, length int) {
+	built = b.store.Scratch()
 	b.Finish(&built)
-	length := Set{key: &built}.Len()
-	if length == 0 {
-		db.DeleteDestination(name)
-		return 0
-	}
-	k := db.Write(name)
-	k.Take(&built, store.NoDeadline)
-	Set{key: &k}.Notify(eventName)
-	return length
+	return built, Set{key: &built}.Len()
 }

@@ -253,8 +253,9 @@ func TestBuilderSorts(t *testing.T) {
 					b.Add([]byte(p.member), p.score)
 				}
 				slices.SortFunc(want, comparePairs)
-				require.Equal(t, count, b.Store(s.DBs()[0], []byte("z"), "built"))
-				z := open(s, "z")
+				built, length := b.Result()
+				require.Equal(t, count, length)
+				z := Set{key: &built}
 				require.True(t, slices.Equal(want, all(z)))
 				if count > 0 {
 					require.Equal(t, count > 128 || prefix != "", z.key.Encoding() == "skiplist")

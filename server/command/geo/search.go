@@ -7,6 +7,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/geohash"
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/zset"
 )
 
@@ -53,7 +54,8 @@ func (f *finder) search(c *command.Call, form form) (err error) {
 		}
 		b.Add(member, score)
 	})
-	return c.ReplyInt(b.Store(c.DB, q.destination[0], eventName))
+	result, length := b.Result()
+	return c.StoreResult(q.destination[0], &result, length, event.SortedSet, eventName)
 }
 
 // find returns the hits of the reply, in its order.

@@ -158,14 +158,11 @@ func (h *family) hScan(c *command.Call) error {
 
 func (h *family) hRandField(c *command.Call) error {
 	var count int64
-	withValues := len(c.Args) == 4 && command.Is(c.Args[3], "withvalues")
+	var withValues bool
 	if len(c.Args) > 2 {
 		var err error
-		if count, err = command.RandomCount(c.Args[2], withValues); err != nil {
+		if count, withValues, err = command.RandomCount(c.Args[2:], "withvalues"); err != nil {
 			return err
-		}
-		if len(c.Args) > 3 && !withValues {
-			return command.ErrSyntax
 		}
 	}
 	var k store.Key

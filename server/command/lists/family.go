@@ -38,8 +38,7 @@ func finishRemoval(l *list.List, eventName string) {
 		l.Settle()
 		return
 	}
-	l.DeleteAndNotify()
-	l.CountChanges(-1)
+	l.DeleteEmptied()
 }
 
 // byEnd picks the name for an end.

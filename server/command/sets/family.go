@@ -47,10 +47,8 @@ func read(c *command.Call, name []byte) (set.View, error) {
 	return set.Read(&k), nil
 }
 
-// deleteIfEmpty follows a removal, which has already counted as the change.
 func deleteIfEmpty(k *store.Key) {
 	if v := set.Read(k); v.Len() == 0 {
-		k.DeleteAndNotify()
-		k.CountChanges(-1)
+		k.DeleteEmptied()
 	}
 }

@@ -92,7 +92,7 @@ func (f *family) sRandMember(c *command.Call) error {
 	if len(c.Args) > 3 {
 		return command.ErrSyntax
 	} else if len(c.Args) == 3 {
-		if count, err = command.RandomCount(c.Args[2], false); err != nil {
+		if count, _, err = command.RandomCount(c.Args[2:], ""); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/zset"
 )
 
@@ -78,7 +79,8 @@ func combine(c *command.Call, algebra *zset.Algebra, op zset.Operation, to outle
 	for _, item := range items {
 		b.Add(item.Member, item.Score)
 	}
-	return c.ReplyInt(b.Store(c.DB, c.Args[1], c.Spec.Name))
+	result, length := b.Result()
+	return c.StoreResult(c.Args[1], &result, length, event.SortedSet, c.Spec.Name)
 }
 
 // openInputs takes "numkeys key..." and returns the arguments after them.

@@ -2,6 +2,7 @@ package zsets
 
 import (
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/zset"
 )
 
@@ -151,7 +152,8 @@ func storeRange(c *command.Call) error {
 	first, count := q.in(z)
 	b := zset.NewBuilder(k.Store(), count)
 	z.Range(first, count, false, b.Add)
-	return c.ReplyInt(b.Store(c.DB, c.Args[1], "zrangestore"))
+	result, length := b.Result()
+	return c.StoreResult(c.Args[1], &result, length, event.SortedSet, "zrangestore")
 }
 
 func countRange(c *command.Call, by measure) error {

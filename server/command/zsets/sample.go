@@ -25,19 +25,11 @@ func sampleSpecs() []*command.Spec {
 	}}
 }
 
-func parseRandomCount(args [][]byte) (count int64, withScores bool, err error) {
-	withScores = len(args) == 2 && command.Is(args[1], "withscores")
-	if count, err = command.RandomCount(args[0], withScores); err == nil && len(args) > 1 && !withScores {
-		err = command.ErrSyntax
-	}
-	return count, withScores, err
-}
-
 func randomMembers(c *command.Call) (err error) {
 	var count int64
 	counted, withScores := len(c.Args) > 2, false
 	if counted {
-		if count, withScores, err = parseRandomCount(c.Args[2:]); err != nil {
+		if count, withScores, err = command.RandomCount(c.Args[2:], "withscores"); err != nil {
 			return err
 		}
 	}
