@@ -4,8 +4,6 @@ package lists
 import (
 	"slices"
 
-	"github.com/kermes-db/kermes/encoding/listpack"
-	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/list"
@@ -21,14 +19,6 @@ func Family() command.Family {
 	return command.Family{
 		Group: "list", ACL: command.ACLList, Collections: true,
 		Specs: slices.Concat(pushSpecs(), popSpecs(), readSpecs(), editSpecs()),
-	}
-}
-
-func replyElement(w *resp.Writer, e listpack.Element) {
-	if e.IsInt() {
-		w.BulkInt(e.Int())
-	} else {
-		w.Bulk(e.Bytes())
 	}
 }
 

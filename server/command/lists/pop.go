@@ -4,6 +4,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/list"
 )
@@ -57,7 +58,7 @@ func popSpecs() []*command.Spec {
 func take(c *command.Call, l *list.List, end list.End, count int) {
 	cursor := l.From(end)
 	for range count {
-		replyElement(c.Reply, cursor.Step(end))
+		c.ReplyText(collection.FromElement(cursor.Step(end)))
 	}
 	l.Drop(end, count)
 	finishRemoval(l, byEnd(end, "lpop", "rpop"))

@@ -6,6 +6,7 @@ import (
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/list"
 )
 
@@ -63,7 +64,7 @@ func index(c *command.Call) error {
 		return c.ReplyNull()
 	}
 	cursor := l.Before(at)
-	replyElement(c.Reply, cursor.Next())
+	c.ReplyText(collection.FromElement(cursor.Next()))
 	return nil
 }
 
@@ -87,7 +88,7 @@ func readRange(c *command.Call) error {
 	if c.Reply.Array(count); count > 0 {
 		cursor := l.Before(first)
 		for range count {
-			replyElement(c.Reply, cursor.Next())
+			c.ReplyText(collection.FromElement(cursor.Next()))
 		}
 	}
 	return nil
