@@ -75,7 +75,7 @@ type KeyRef struct {
 }
 
 // KeysOf appends the keys of a call whose arity is right. It reports false if
-// the arguments do not hold the keys that they announce.
+// the arguments announce no keys, or more than they hold.
 func (s *Spec) KeysOf(args [][]byte, found []KeyRef) ([]KeyRef, bool) {
 	if s.FindKeys != nil {
 		return s.FindKeys(args, found), true
@@ -104,7 +104,7 @@ func (k *KeySpec) span(args [][]byte) (first, last int, ok bool) {
 			return 0, 0, false
 		}
 		count, isInt := number.ParseInt(args[first])
-		if !isInt || count < 0 || count > int64(len(args)) {
+		if !isInt || count < 1 || count > int64(len(args)) {
 			return 0, 0, false
 		}
 		first, last = first+1, first+1+(int(count)-1)*k.Step

@@ -197,6 +197,9 @@ func (m Mode) resolve(old, score float64) (float64, Outcome) {
 // announce: neither watchers nor a snapshot see another value.
 func (z Set) CallSkiplist() { z.key.SetVariant(asSkiplist) }
 
+// IsSkiplist reports whether a set that exists has that encoding name.
+func (z Set) IsSkiplist() bool { return z.key.Variant() == asSkiplist }
+
 // ScoreRoom holds the scores for AddAll, so that bulk loads of the usual batch
 // sizes leave no garbage.
 type ScoreRoom [4096]float64

@@ -14,6 +14,8 @@ type pool struct {
 
 const keysPerPool = 3
 
+var longName = strings.Repeat("long", 70)
+
 // pools is indexed by command group. "lex" holds sorted sets whose scores are all equal.
 func pools() []*pool {
 	return []*pool{
@@ -66,7 +68,7 @@ func (d *draft) newKey(a *argument) string {
 	case isDestination && d.command.name == "sort":
 		return d.keyIn(d.poolNamed("list"))
 	case d.percent(3):
-		return pick(d.Rand, "absent", "absent", "", "\xff\x00 key\r\n", strings.Repeat("long", 70))
+		return pick(d.Rand, "absent", "absent", "", "\xff\x00 key\r\n", longName)
 	case d.percent(3) && d.pool.name != "geo":
 		// Stray writes stay away from places, which would then tie in distance, and from sketches.
 		return d.keyIn(d.poolNamed(pick(d.Rand, "string", "hash", "list", "set", "sorted-set", "stream")))

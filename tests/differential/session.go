@@ -15,17 +15,18 @@ import (
 // state would make uncertain is skipped here, and not avoided by the generator.
 type session struct {
 	*tester
-	admin      *link
-	links      [connectionsMax]*link
-	mirror     *mirror    // Nil without Options.Mirror.
-	compactor  *compactor // Nil without Options.SnapshotJudge.
-	blocked    int
-	tracked    bool           // whether a connection has asked for tracking
-	settings   map[string]int // The thresholds in force.
-	slack      time.Duration  // The longest step so far, which bounds how far apart clocks were read.
-	stepStart  time.Time
-	counts     tallies          // Nil when replaying.
-	transcript *strings.Builder // Nil unless a reproduction is being written.
+	admin         *link
+	links         [connectionsMax]*link
+	mirror        *mirror    // Nil without Options.Mirror.
+	compactor     *compactor // Nil without Options.SnapshotJudge.
+	blocked       int
+	tracked       bool           // whether a connection has asked for tracking
+	movedLongName bool           // whether a value may have left the long name for a short one
+	settings      map[string]int // The thresholds in force.
+	slack         time.Duration  // The longest step so far, which bounds how far apart clocks were read.
+	stepStart     time.Time
+	counts        tallies          // Nil when replaying.
+	transcript    *strings.Builder // Nil unless a reproduction is being written.
 }
 
 func (s *session) open() (err error) {
@@ -145,6 +146,7 @@ func (s *session) step(st step) error {
 	}
 	c := s.table.find(st.args)
 	s.tracked = s.tracked || c.name == "client|tracking"
+	s.movedLongName = s.movedLongName || slices.Contains(st.args, longName) && hasWord(st.args, "RENAME", "RENAMENX", "COPY")
 	if uncertain, err := s.isUncertain(l, c, st.args); uncertain || err != nil {
 		return err
 	}
@@ -263,8 +265,7 @@ func (s *session) compare(l *link, c *command, st step, replies both[[]harness.R
 		return err
 	}
 	for i, key := range probed {
-		// Redis also wants one node before it turns a short list back; see docs/compatibility.md.
-		if want, got := want[last+1+i], got[last+1+i]; !want.Equal(got) && (want.Text != "quicklist" || got.Text != "listpack") {
+		if want, got := want[last+1+i], got[last+1+i]; !want.Equal(got) && !s.isRememberedEncoding(want.Text, got.Text) {
 			probe := step{args: []string{"OBJECT", "ENCODING", key}}
 			s.noteCommand(l, ">", probe.args)
 			s.noteReplies(l, []harness.Reply{want})

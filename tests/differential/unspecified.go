@@ -14,6 +14,8 @@ import (
 // different data, or, in a transaction, there is no way to look.
 func (s *session) isUncertain(l *link, c *command, args []string) (bool, error) {
 	switch v := varianceOf(c, args); {
+	case c.group == "scripting" && len(args) > 3 && args[2] == "0":
+		return s.isUncertain(l, s.table.find(args[3:]), args[3:]) // The script runs its arguments.
 	case c.name == "swapdb":
 		// Waiters wake in the order of a hash table, and only Kermes tells tracking clients.
 		return l.inMulti || s.blocked > 0 || s.tracked, nil
@@ -23,6 +25,10 @@ func (s *session) isUncertain(l *link, c *command, args []string) (bool, error) 
 		return at+1 < len(args) && len(args[at+1]) != len("0123456789abcdef"), nil
 	case c.name == "lset" && len(args) > 2:
 		return len(args[2]) > len("-2147483648"), nil // Redis cuts the index to 32 bits.
+	case c.name == "bitfield" && hasWord(args, "FAIL"):
+		return s.tracked, nil // Only Kermes tells of a string that failed writes have grown.
+	case s.blocked > 0 && strings.HasSuffix(c.name, "store"):
+		return true, nil // Only Kermes wakes a waiter when a value of another type is replaced.
 	case v == addOrder:
 		// Integers that come first would outgrow the intset, where a listpack could have held them all.
 		return s.settings["set-max-intset-entries"] < s.settings["set-max-listpack-entries"], nil
@@ -42,6 +48,12 @@ func (s *session) isUncertain(l *link, c *command, args []string) (bool, error) 
 		return len(flat) > 2 && flat[1] != flat[len(flat)-1], err
 	}
 	return false, nil
+}
+
+// isRememberedEncoding reports whether Redis's encoding differs only by the value's past: a list
+// that was once split, or a string that once had a long name. See docs/compatibility.md.
+func (s *session) isRememberedEncoding(want, got string) bool {
+	return want == "quicklist" && got == "listpack" || want == "raw" && got == "embstr" && s.movedLongName
 }
 
 // isAmbiguous reports whether SORT ... BY may leave members in an order of its own: ALPHA does not

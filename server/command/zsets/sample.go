@@ -101,8 +101,7 @@ func scan(c *command.Call) error {
 			found = append(found, zset.Item{Member: member, Score: score})
 		}
 	}
-	t, large := z.Table()
-	if large {
+	if t, large := z.Table(); large {
 		c.ReplyCursor(collection.Scan(t, cursor, options.Count, func(e table.Entry) { keep(zset.Member(e)) }))
 	} else {
 		z.Range(0, z.Len(), false, keep)
@@ -112,15 +111,15 @@ func scan(c *command.Call) error {
 	var text [number.FloatLenMax]byte
 	for _, item := range found {
 		c.Reply.Bulk(item.Member)
-		c.Reply.Bulk(appendScannedScore(text[:0], item.Score, large))
+		c.Reply.Bulk(appendScannedScore(text[:0], item.Score, z.IsSkiplist()))
 	}
 	return nil
 }
 
 // appendScannedScore prints as ZSCAN does in Redis, which for a skiplist is
 // with "%.17g". For infinities and most integers that is the usual text.
-func appendScannedScore(dst []byte, score float64, large bool) []byte {
-	if !large || score == math.Trunc(score) && (math.Abs(score) < 1e17 || math.IsInf(score, 0)) {
+func appendScannedScore(dst []byte, score float64, skiplist bool) []byte {
+	if !skiplist || score == math.Trunc(score) && (math.Abs(score) < 1e17 || math.IsInf(score, 0)) {
 		return number.AppendFloat(dst, score)
 	}
 	return strconv.AppendFloat(dst, score, 'g', 17, 64)
