@@ -132,6 +132,9 @@ func (e *Executor) reject(c *client.Client, args [][]byte, err error) {
 	} else if c.Is(client.InMulti) {
 		c.Queue.Refused = true
 	}
+	if c.Is(client.Tracking) {
+		e.Tracker.AfterRequest(c, spec)
+	}
 	e.ReplyError(&c.Conn.Out, err)
 }
 

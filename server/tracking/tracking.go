@@ -164,9 +164,17 @@ func (t *Tracker) AfterCommand(c *client.Client, call *command.Call) {
 			t.remember(call.Args[key.Position], c.ID)
 		}
 	}
-	isClientCommand := spec.Parent != nil && spec.Parent.Name == "client"
-	if t.clients.Connection() == nil && !c.Is(client.InMulti) && !isClientCommand {
-		state.Caching = false
+	if t.clients.Connection() == nil {
+		t.AfterRequest(c, spec)
+	}
+}
+
+// AfterRequest ends what CLIENT CACHING said, even if the request was refused.
+// The spec is nil for an unknown command.
+func (t *Tracker) AfterRequest(c *client.Client, spec *command.Spec) {
+	isClientCommand := spec != nil && spec.Parent != nil && spec.Parent.Name == "client"
+	if !c.Is(client.InMulti) && !isClientCommand {
+		t.states[c.ID].Caching = false
 	}
 }
 

@@ -257,6 +257,9 @@ func (s *session) compare(l *link, c *command, st step, replies both[[]harness.R
 	case len(probed) == 0 || len(st.args) < 2 || probed[0] != st.args[1] || !keepsOrder(c, want[last+1].Text):
 		reconcile(c, st.args, &want[last], &got[last], s.clockSlack())
 	}
+	if c.name == "object|encoding" && s.isRememberedEncoding(want[last].Text, got[last].Text) {
+		got[last] = want[last]
+	}
 	if l.number >= firstSubscriber {
 		orderMessages(want)
 		orderMessages(got)
