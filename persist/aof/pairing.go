@@ -237,11 +237,7 @@ func (p *pairing) update(change func(*note) bool) error {
 	return disk.WriteFile(p.fs, p.temp, p.path, fmt.Appendf(nil, noteFormat, n.id, n.baseSeq, n.number, n.fingerprint))
 }
 
-func (p *pairing) adoptDump() error {
-	dump, err := inspectDump(p.fs, p.dump)
-	if err != nil {
-		return err
-	}
+func (p *pairing) adopt(dump dumpFacts) error {
 	return p.update(func(n *note) bool {
 		n.fingerprint = dump.fingerprint
 		return true

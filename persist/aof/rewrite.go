@@ -40,6 +40,7 @@ type Rewrite struct {
 	dir        *Dir
 	options    RewriteOptions
 	manifest   manifest
+	superseded dumpFacts // the dump that an Unrelated log replaces
 	committing atomic.Bool
 	listed     bool // the manifest on disk names the new files, durably or not
 }
@@ -63,12 +64,17 @@ func (d *Dir) BeginRewrite(options RewriteOptions) (*Rewrite, error) {
 	replaced := slices.Clone(d.manifest.parts())
 	slices.Reverse(replaced)
 	r := &Rewrite{dir: d, options: options, manifest: manifest{base: d.nextBase(format), history: append(replaced, d.manifest.history...)}}
+	var err error
 	if options.Appending {
-		var err error
 		if r.Increment, err = d.openIncrement(d.nextIncrement(), os.O_CREATE|os.O_EXCL); err != nil {
 			return nil, err
 		}
 		r.manifest.increments = []part{r.Increment.part}
+	} else if options.Unrelated {
+		// This log takes nothing more, so a dump that is saved from now on is ahead of it.
+		if r.superseded, err = inspectDump(d.fs, options.DumpPath); err != nil {
+			return nil, err
+		}
 	}
 	if options.Unrelated {
 		d.pairing.renew(r.manifest.base.seq, options.DumpPath)
@@ -129,6 +135,15 @@ func (b base) Commit() error {
 	return b.rewrite.commit()
 }
 
+func (r *Rewrite) supersedeDump() (err error) {
+	if r.options.Appending {
+		if r.superseded, err = inspectDump(r.dir.fs, r.options.DumpPath); err != nil {
+			return err
+		}
+	}
+	return r.dir.pairing.adopt(r.superseded)
+}
+
 func (r *Rewrite) commit() error {
 	d := r.dir
 	if r.Increment != nil {
@@ -140,7 +155,7 @@ func (r *Rewrite) commit() error {
 		}
 	}
 	if r.options.Unrelated {
-		if err := d.pairing.adoptDump(); err != nil {
+		if err := r.supersedeDump(); err != nil {
 			return err
 		}
 	}
