@@ -256,8 +256,10 @@ func TestSyncSendsASnapshotAndAllThatFollows(t *testing.T) {
 			writeRandomly(t, conn, random, 200)
 		}
 		conn.Call("SET", "end", "the end")
-		for i := range snapshots {
+		for range len(snapshots) {
 			require.NoError(t, <-received)
+		}
+		for i := range snapshots {
 			copied := harness.StartKermes(t, harness.Poller)
 			require.NoError(t, copied.LoadDump(snapshots[i]))
 			replayUpTo(t, replicas[i], copied, "the end")
