@@ -5,8 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
-	"time"
 
 	"github.com/kermes-db/kermes/tests/harness"
 )
@@ -40,15 +38,7 @@ func (b *bench) timeReplay(c *contestant) (float64, error) {
 			return 0, err
 		}
 	}
-	began := time.Now()
-	second, err := b.launchPinned(c.name, "--dir", c.Dir, "--appendonly", "yes", "--appenddirname", dirName, "--auto-aof-rewrite-percentage", "0")
-	if err != nil {
-		return 0, err
-	}
-	defer second.stop()
-	second.admin.Queue("DBSIZE")
-	err = readChecked(second.admin, 1, strconv.Itoa(snapshotKeys))
-	return millisSince(began), err
+	return b.timeLoading(c.name, "--dir", c.Dir, "--appendonly", "yes", "--appenddirname", dirName, "--auto-aof-rewrite-percentage", "0")
 }
 
 func writeLog(path string) error {

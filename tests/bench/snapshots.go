@@ -138,8 +138,13 @@ func (b *bench) timeStartUp(c *contestant) (float64, error) {
 	if _, err := c.admin.Call("SAVE"); err != nil {
 		return 0, err
 	}
+	return b.timeLoading(c.name, "--dir", c.Dir)
+}
+
+// timeLoading returns the milliseconds until a new server has all the keys.
+func (b *bench) timeLoading(name string, args ...string) (float64, error) {
 	began := time.Now()
-	second, err := b.launchPinned(c.name, "--dir", c.Dir)
+	second, err := b.launchPinned(name, args...)
 	if err != nil {
 		return 0, err
 	}
