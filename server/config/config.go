@@ -131,6 +131,8 @@ type Config struct {
 	LoadingEventsIntervalBytes int
 	PropagationErrorBehavior   string
 
+	ClusterEnabled bool
+
 	stored map[string]string // settings without a field, once they were set
 	named  map[string]bool
 }

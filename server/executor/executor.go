@@ -24,6 +24,7 @@ import (
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/pubsub"
+	"github.com/kermes-db/kermes/server/routing"
 	"github.com/kermes-db/kermes/server/tracking"
 	"github.com/kermes-db/kermes/server/transport"
 	"github.com/kermes-db/kermes/server/watch"
@@ -47,6 +48,7 @@ type Executor struct {
 	Compactor *memory.Compactor
 	Scripts   *scripting.Engine // set by the family of scripting commands
 	Users     *acl.Registry     // set once all commands are there
+	Routes    *routing.Table    // nil outside a cluster
 	TLS       *certificates.Store
 	Denials   acl.Log
 	SlowLog   diagnostics.SlowLog
@@ -104,6 +106,8 @@ type Hooks struct {
 	Stopped []func()
 	// ResetStats is called by CONFIG RESETSTAT.
 	ResetStats []func()
+	// SlotsMoved is called with the slots that this node has gained or lost, or that have begun or ceased to move.
+	SlotsMoved []func(slots []int)
 	// CountedBytes are memory outside the arena that is held against maxmemory.
 	CountedBytes []Gauge
 	// UncountedBytes are buffers of effects. They are not, since each eviction would add to them.
@@ -145,6 +149,9 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	hub, err := transport.NewHub((*connections)(e))
 	if err != nil {
 		return nil, err
+	}
+	if cfg.ClusterEnabled {
+		e.Routes = &routing.Table{}
 	}
 	e.Hub, s.BeforeStringChange = hub, hub.Settle
 	e.Tracker, e.frames = tracking.New(s, e), e.newFrames()
