@@ -4,15 +4,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Peer is a reference server, installed by tests/install-peers.
 type Peer string
 
-// Redis is the specification; Valkey only joins the benchmarks.
+// Redis is the specification. The others join the benchmarks or the tests of replication.
 const (
-	Redis  Peer = "redis"
-	Valkey Peer = "valkey"
+	Redis   Peer = "redis"
+	Valkey  Peer = "valkey"
+	Redis70 Peer = "redis-7.0" // Debian's
 )
 
 // Program returns the path of one of the peer's programs: "server", "cli" or "benchmark".
@@ -21,7 +23,8 @@ func (p Peer) Program(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(home, ".cache", "kermes-peers", string(p), "bin", string(p)+"-"+name)
+	product, _, _ := strings.Cut(string(p), "-")
+	path := filepath.Join(home, ".cache", "kermes-peers", string(p), "bin", product+"-"+name)
 	if _, err := os.Stat(path); err != nil {
 		return "", fmt.Errorf("run `make peers` to install %s: %w", p, err)
 	}
