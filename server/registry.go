@@ -12,10 +12,12 @@ import (
 	"github.com/kermes-db/kermes/server/command/hyperloglog"
 	"github.com/kermes-db/kermes/server/command/introspection"
 	"github.com/kermes-db/kermes/server/command/keyspace"
+	"github.com/kermes-db/kermes/server/command/leases"
 	"github.com/kermes-db/kermes/server/command/lists"
 	"github.com/kermes-db/kermes/server/command/memory"
 	"github.com/kermes-db/kermes/server/command/messaging"
 	"github.com/kermes-db/kermes/server/command/profiling"
+	"github.com/kermes-db/kermes/server/command/purge"
 	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/sets"
@@ -67,10 +69,12 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		hashes.Family(),
 		keeper.Family(),
 		keyspace.Family(),
+		leases.Family(e),
 		lists.Family(),
 		memory.Family(e),
 		messaging.Family(e),
 		profiling.Family(e),
+		purge.Family(e),
 		replicas.Family(e, saver.Walker),
 		saving.Family(e, saver),
 		scripts.Family(e),

@@ -111,6 +111,16 @@ type Timed interface {
 	OnTimer(k *Key)
 }
 
+// TypeNamed returns the first type whose name is accepted.
+func (s *Store) TypeNamed(accept func(name string) bool) (id TypeID, found bool) {
+	for _, t := range s.types {
+		if t != nil && accept(t.Name()) {
+			return t.ID(), true
+		}
+	}
+	return 0, false
+}
+
 // TypeOf returns the type with the given number.
 func (s *Store) TypeOf(id TypeID) Type { return s.types[id] }
 

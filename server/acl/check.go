@@ -145,6 +145,13 @@ func (u *User) ReadsAnyKey(spec *command.Spec, args [][]byte) bool {
 	})
 }
 
+// Writes reports whether a selector that allows a call without keys also lets it write a key that it comes across.
+func (u *User) Writes(spec *command.Spec, args [][]byte, key []byte) bool {
+	return slices.ContainsFunc(u.selectors, func(s *Selector) bool {
+		return s.keys.allow(key, write) && s.check(spec, args, nil).Reason == Allowed
+	})
+}
+
 // Object is what a denial is about: the command's name, a key or a channel.
 func (v Verdict) Object(spec *command.Spec, args [][]byte) []byte {
 	if v.Reason == DeniedCommand {

@@ -109,6 +109,8 @@ type Wait struct {
 	Resume func(*Call) error
 	// RetryAt, if set, is a time at which it runs again even though nothing changed.
 	RetryAt int64
+	// GiveUp, if set, writes the reply in place of the null array when the time is up.
+	GiveUp func(db *store.DB, args [][]byte, reply *resp.Writer)
 }
 
 // Block makes the client wait; the handler returns its result without having

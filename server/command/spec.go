@@ -6,7 +6,7 @@ package command
 // extraction and COMMAND all read it.
 type Spec struct {
 	Name    string // in lower case; a subcommand has only its own word here
-	Since   string // the Redis version that brought it
+	Since   string // the Redis version that brought it, or Kermes's for a command of its own
 	Summary string
 	Syntax  string // the arguments, in the grammar of package syntax
 	// Arity counts the name too. A negative one is a minimum.
@@ -111,6 +111,10 @@ const (
 	Brief
 	// WakesNobody marks a write that cannot give a blocked client anything to do.
 	WakesNobody
+	// Tracked marks a command whose keys client tracking remembers, though it is not ReadOnly.
+	Tracked
+	// KeepsLeases marks a write that voids no lease unless it changes the key.
+	KeepsLeases
 )
 
 // Names lists the flags that COMMAND shows.

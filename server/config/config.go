@@ -70,6 +70,7 @@ type Config struct {
 	Databases          int
 	Hz                 int
 	ActiveExpireEffort int
+	TTLJitter          []JitterRule // the first that matches counts
 
 	HashMaxListpackEntries int
 	HashMaxListpackValue   int

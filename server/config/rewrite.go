@@ -158,6 +158,8 @@ func (c *Config) directives(s *setting) (lines []string) {
 		wanted, argsPerLine = !c.PersistsByDefault(), 2
 	case "appendonly":
 		wanted = !c.PersistsByDefault()
+	case "ttl-jitter":
+		argsPerLine = 2
 	case "client-output-buffer-limit":
 		argsPerLine = 4
 	case "replicaof":

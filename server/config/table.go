@@ -131,6 +131,7 @@ func (c *Config) dataSettings() []setting {
 	return []setting{
 		active("databases", "16", integer(1, databasesMax).in(&c.Databases)).is(immutable),
 		active("active-expire-effort", "1", integer(1, 10).in(&c.ActiveExpireEffort)),
+		active("ttl-jitter", "", jitterRules().in(&c.TTLJitter)).is(cumulative),
 		active("hash-max-listpack-entries", "512", integer(0, int64Max).in(&c.HashMaxListpackEntries)).or("hash-max-ziplist-entries"),
 		active("hash-max-listpack-value", "64", size(0).in(&c.HashMaxListpackValue)).or("hash-max-ziplist-value"),
 		active("list-max-listpack-size", "-2", integer(int32Min, int32Max).in(&c.ListMaxListpackSize)).or("list-max-ziplist-size"),

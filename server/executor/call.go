@@ -63,6 +63,9 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, arg
 	if f.timed = len(args) > briefArgsMax || !e.timing.trusts(spec); f.timed {
 		e.startTiming(f)
 	}
+	if e.Leases.Len() > 0 && spec.Flags&(command.Write|command.KeepsLeases) == command.Write {
+		e.Leases.Writing(call)
+	}
 	changes, replied := s.Changes(), reply.Len()
 
 	e.frames.depth = depth + 1

@@ -21,6 +21,7 @@ import (
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/lease"
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/pubsub"
@@ -41,6 +42,7 @@ type Executor struct {
 	Hub       *transport.Hub
 	Waiting   *blocking.Room
 	Watches   *watch.Registry
+	Leases    lease.Table
 	Broker    *pubsub.Broker
 	Tracker   *tracking.Tracker
 	Expiry    *expire.Cycle
@@ -160,7 +162,9 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.Spikes = diagnostics.Spikes{}
 	e.Memory = memory.NewGovernor(s, cfg)
 	e.Compactor = memory.NewCompactor(s, cfg, e.Memory)
-	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, Gauge{"tracking.table", e.Tracker.Bytes})
+	e.Hooks.CountedBytes = append(e.Hooks.CountedBytes, Gauge{"tracking.table", e.Tracker.Bytes}, Gauge{"leases", e.Leases.Bytes})
+	e.Leases.Init(s, e.Waiting)
+	e.AddJob(&e.Leases)
 	e.AddJob(e.Expiry)
 	e.AddJob(e.Memory)
 	e.AddJob(e.Compactor)
@@ -168,7 +172,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.AddJob(&shedder{e.Tracker, cfg})
 	pages := &pageReleaser{arena: s.Arena}
 	e.AddJob(pages)
-	e.Hooks.Tick = append(e.Hooks.Tick, pages.tick)
+	e.Hooks.Tick = append(e.Hooks.Tick, pages.tick, e.Leases.Tick)
 	return e, nil
 }
 

@@ -66,6 +66,7 @@ const (
 
 func (e *Executor) configureMemory() {
 	e.Memory.Reconfigure()
+	e.Leases.FitInto(e.Memory.Limit())
 	m := &e.clientMemory
 	if m.limit = e.Config.MaxMemoryClients.Of(e.Memory.Limit()); m.limit > 0 {
 		m.limit = max(m.limit, clientLimitMin)

@@ -52,6 +52,9 @@ func (e *Executor) Unpause() {
 // Paused reports whether a pause is on.
 func (e *Executor) Paused() bool { return e.pacing.pause != NotPaused }
 
+// WritersWait reports whether writes are paused or paced, for a job that writes.
+func (e *Executor) WritersWait() bool { return e.pacing.on }
+
 // Postponed reports whether a client waits for a pause to end.
 func (e *Executor) Postponed(c *client.Client) bool { return e.Paused() && c.Is(client.Paced) }
 

@@ -88,6 +88,8 @@ func (e *Executor) Unblock(c *client.Client, err error) bool {
 	case err != nil:
 		w.Spec.Stats.Failed++
 		e.ReplyError(&c.Conn.Out, err)
+	case w.Command.GiveUp != nil:
+		w.Command.GiveUp(c.DB, w.Command.Args, &c.Conn.Out)
 	default:
 		c.Conn.Out.NullArray()
 	}

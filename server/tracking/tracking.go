@@ -158,7 +158,7 @@ func (t *Tracker) AfterCommand(c *client.Client, call *command.Call) {
 	state, spec := t.states[c.ID], call.Spec
 	wanted := !state.Broadcast && (!state.OptIn || state.Caching) && (!state.OptOut || !state.Caching)
 	// A read-only script's own commands say which keys it read.
-	if wanted && spec.Flags&command.ReadOnly != 0 && spec.ACL&command.ACLScripting == 0 {
+	if wanted && spec.Flags&(command.ReadOnly|command.Tracked) != 0 && spec.ACL&command.ACLScripting == 0 {
 		t.keys, _ = spec.KeysOf(call.Args, t.keys[:0])
 		for _, key := range t.keys {
 			t.remember(call.Args[key.Position], c.ID)

@@ -56,7 +56,7 @@ type table map[string]*command
 
 // loadTable returns the testable commands that the subject has. Their grammar is the reference's:
 // an option that the subject's own documents forget is then still tried, and the names that say
-// which numbers are dangerous are known.
+// which numbers are dangerous are known. Kermes's own commands have no reference, and so are never sent.
 func loadTable(reference, subject *harness.Client, skip []string) (table, error) {
 	subjectDocs, err := subject.Call("COMMAND", "DOCS")
 	if err != nil {

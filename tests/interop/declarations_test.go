@@ -37,11 +37,22 @@ func ownInfo(info harness.Reply) string {
 	return info.String()
 }
 
+// ownCommands are those that Redis lacks.
+func ownCommands() []string {
+	return []string{
+		"delmatch", "lease.get", "lease.release", "lease.set",
+	}
+}
+
 func TestCommandsAreDeclaredAsInRedis(t *testing.T) {
 	kermes, redis := harness.StartKermes(t, harness.Poller).Connect(t), harness.StartPeer(t, harness.Redis).Connect(t)
 	kermes.Call("HELLO", "3")
 	redis.Call("HELLO", "3")
 	for _, name := range kermes.Call("COMMAND", "LIST").Strings() {
+		if slices.Contains(ownCommands(), name) {
+			assert.True(t, redis.Call("COMMAND", "INFO", name).Items[0].IsNull(), "Redis has %s", name)
+			continue
+		}
 		assert.Equal(t, ownInfo(redis.Call("COMMAND", "INFO", name).Items[0]), ownInfo(kermes.Call("COMMAND", "INFO", name).Items[0]), name)
 		theirs, ours := redis.Call("COMMAND", "DOCS", name).Field(name), kermes.Call("COMMAND", "DOCS", name).Field(name)
 		for _, field := range []string{"since", "group"} {
@@ -64,7 +75,7 @@ func TestSettingsAreRedissWithTheSameDefaults(t *testing.T) {
 	kermes, redis := harness.StartKermes(t, harness.Poller).Connect(t), harness.StartPeer(t, harness.Redis).Connect(t)
 	want, got := settingsOf(redis), settingsOf(kermes)
 	// The deliberate differences: other defaults, and settings of our own.
-	maps.Copy(want, map[string]string{"activedefrag": "yes", "disable-thp": "no", "rdb-version": "auto"})
+	maps.Copy(want, map[string]string{"activedefrag": "yes", "disable-thp": "no", "rdb-version": "auto", "ttl-jitter": ""})
 	want["script-memory-limit"] = got["script-memory-limit"]
 	for name, value := range got {
 		assert.Equal(t, want[name], value, name)
@@ -98,7 +109,7 @@ func TestInfoUsesRedissFieldNames(t *testing.T) {
 		}
 		return fields
 	}
-	known, ours := fieldsOf(harness.StartPeer(t, harness.Redis)), regexp.MustCompile(`server_name|kermes_|go_|executor_wait_`)
+	known, ours := fieldsOf(harness.StartPeer(t, harness.Redis)), regexp.MustCompile(`server_name|kermes_|go_|executor_wait_|leases_|delmatch_`)
 	fields := fieldsOf(harness.StartKermes(t, harness.Poller))
 	require.NotEmpty(t, fields)
 	for _, field := range fields {

@@ -85,6 +85,7 @@ func expire(c *command.Call, form command.TimeForm) error {
 	if !ok {
 		return c.Spec.ExpireTimeError()
 	}
+	deadline = c.Jitter(form, c.Args[1], deadline)
 	k := c.DB.Write(c.Args[1])
 	if !k.Exists() || !conditions.allow(k.Deadline(), deadline) {
 		return c.ReplyInt(0)

@@ -17,7 +17,8 @@ const (
 	reads   = command.RO | command.Access
 	updates = command.RW | command.Access | command.Update
 
-	expirySyntax = "EX seconds:int|PX milliseconds:int|EXAT unix-time-seconds:time|PXAT unix-time-milliseconds:time"
+	// ExpirySyntax is the four ways to give a deadline.
+	ExpirySyntax = "EX seconds:int|PX milliseconds:int|EXAT unix-time-seconds:time|PXAT unix-time-milliseconds:time"
 	matchSyntax  = "IFEQ ifeq-value|IFNE ifne-value|IFDEQ ifdeq-digest|IFDNE ifdne-digest"
 )
 
@@ -29,8 +30,8 @@ func Family() command.Family {
 	}
 }
 
-// replyValue replies with the string that a key holds, or null.
-func replyValue(c *command.Call, k *store.Key) error {
+// ReplyValue replies with the string that a key holds, or null.
+func ReplyValue(c *command.Call, k *store.Key) error {
 	switch {
 	case !k.Exists():
 		c.Reply.Null()

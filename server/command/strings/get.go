@@ -16,7 +16,7 @@ func getSpecs() []*command.Spec {
 		Run: getDel,
 	}, {
 		Name: "getex", Since: "6.2.0", Summary: "Read a string and change its deadline.",
-		Syntax: "key [" + expirySyntax + "|PERSIST]",
+		Syntax: "key [" + ExpirySyntax + "|PERSIST]",
 		Arity:  -2, Flags: command.Write | command.Fast, Keys: command.KeyAt(1, updates), Run: getEx,
 	}, {
 		Name: "strlen", Since: "2.2.0", Summary: "Count the bytes of a string.", Syntax: "key",
@@ -35,12 +35,12 @@ func getSpecs() []*command.Spec {
 func get(c *command.Call) error {
 	var k store.Key
 	k.Open(c.DB, c.Args[1], store.ForReading)
-	return replyValue(c, &k)
+	return ReplyValue(c, &k)
 }
 
 func getDel(c *command.Call) error {
 	k := c.DB.Read(c.Args[1])
-	if err := replyValue(c, &k); err != nil || !k.Exists() {
+	if err := ReplyValue(c, &k); err != nil || !k.Exists() {
 		return err
 	}
 	c.DeleteKey(&k)

@@ -14,7 +14,7 @@ func increxSpecs() []*command.Spec {
 	return []*command.Spec{{
 		Name: "increx", Since: "8.8.0", Summary: "Add to a number within bounds, and set its deadline.",
 		Syntax: "key [BYFLOAT float:float|BYINT integer:int] [SATURATE] [LBOUND lowerbound] [UBOUND upperbound] [" +
-			expirySyntax + "|PERSIST] [ENX]",
+			ExpirySyntax + "|PERSIST] [ENX]",
 		Arity: -2, Flags: fastWrite, Keys: command.KeyAt(1, updates), Run: incrEx,
 	}}
 }

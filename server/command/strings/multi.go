@@ -23,7 +23,7 @@ func multiSpecs() []*command.Spec {
 		Arity: -3, Flags: write | command.Brief, Keys: command.KeyRange(1, -1, 2, command.OW|command.Insert), Run: mSetNX,
 	}, {
 		Name: "msetex", Since: "8.4.0", Summary: "Store several strings with one condition and one deadline.",
-		Syntax: "numkeys:int <key value>... [NX|XX] [" + expirySyntax + "|KEEPTTL]",
+		Syntax: "numkeys:int <key value>... [NX|XX] [" + ExpirySyntax + "|KEEPTTL]",
 		Arity:  -4, Flags: write | command.Brief, Tips: spreads,
 		Keys: command.Keys{{Flags: command.OW | command.Update, Index: 1, Counted: true, Step: 2}}, Run: mSetEx,
 	}}
@@ -35,7 +35,7 @@ func mGet(c *command.Call) error {
 	var k store.Key
 	for i, name := range names {
 		c.DB.LookAhead(names, i, 1)
-		if k.Open(c.DB, name, store.ForReading); replyValue(c, &k) != nil {
+		if k.Open(c.DB, name, store.ForReading); ReplyValue(c, &k) != nil {
 			c.Reply.Null()
 		}
 	}
@@ -70,12 +70,12 @@ func mSetEx(c *command.Call) error {
 	if err := o.parse(c.Args[2+2*count:], allowPresence|allowKeepTTL); err != nil {
 		return err
 	}
-	deadline, err := o.deadline(c)
+	deadline, err := o.exactDeadline(c)
 	if err != nil {
 		return err
 	}
 	stored := storePairs(c, pairs, &o, deadline)
-	if stored && o.form != 0 {
+	if stored && o.form != 0 && !c.Jitters(o.form) {
 		c.PropagateAs("MSETEX").Int(count).Args(pairs).Word("PXAT").Int(deadline)
 	}
 	return c.ReplyBool(stored)
@@ -88,10 +88,14 @@ func storePairs(c *command.Call, pairs [][]byte, o *options, deadline int64) (st
 			return false
 		}
 	}
+	given, jitters := deadline, c.Jitters(o.form)
 	for i := 0; i < len(pairs); i += 2 {
 		c.DB.LookAhead(pairs, i, 2)
 		if k.Open(c.DB, pairs[i], store.ForWriting); o.keepTTL {
 			deadline = k.Deadline()
+		} else if jitters {
+			deadline = c.Jitter(o.form, pairs[i], given)
+			c.PropagateAs("SET").Args(pairs[i : i+2]).Word("PXAT").Int(deadline)
 		}
 		if str.Set(&k, pairs[i+1], deadline); o.form != 0 {
 			k.Notify(event.Generic, "expire")

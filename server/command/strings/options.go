@@ -140,7 +140,22 @@ func (o *options) allow(k *store.Key) (bool, error) {
 	return o.match.holds(k, o.operand)
 }
 
+// deadline is that of the command's one key.
 func (o *options) deadline(c *command.Call) (int64, error) {
+	deadline, err := o.exactDeadline(c)
+	return c.Jitter(o.form, c.Args[1], deadline), err
+}
+
+// ParseExpiry parses what ExpirySyntax describes, or nothing, into the deadline of the command's one key.
+func ParseExpiry(c *command.Call, args [][]byte) (int64, error) {
+	var o options
+	if err := o.parse(args, 0); err != nil {
+		return 0, err
+	}
+	return o.deadline(c)
+}
+
+func (o *options) exactDeadline(c *command.Call) (int64, error) {
 	if o.form == 0 {
 		return store.NoDeadline, nil
 	}

@@ -11,7 +11,7 @@ func setSpecs() []*command.Spec {
 	overwrites := command.KeyAt(1, command.OW|command.Update)
 	return []*command.Spec{{
 		Name: "set", Since: "1.0.0", Summary: "Store a string, whatever the key held, with optional conditions and a deadline.",
-		Syntax: "key value [NX|XX|" + matchSyntax + "] [GET] [" + expirySyntax + "|KEEPTTL]",
+		Syntax: "key value [NX|XX|" + matchSyntax + "] [GET] [" + ExpirySyntax + "|KEEPTTL]",
 		Arity:  -3, Flags: write | command.Brief, Keys: command.KeyAt(1, updates|command.VariableFlags),
 		FindKeys: setKeys, Run: set,
 	}, {
@@ -87,7 +87,7 @@ func setWith(c *command.Call, value []byte, o *options) error {
 	case err != nil:
 		return err
 	case o.get:
-		err = replyValue(c, &k)
+		err = ReplyValue(c, &k)
 	case holds:
 		c.Reply.OK()
 	default:
@@ -118,6 +118,17 @@ func storeWith(c *command.Call, k *store.Key, value []byte, o *options, deadline
 	case k.Exists():
 		c.DeleteKey(k)
 	}
+}
+
+// Store is SET, with its events and its effect, for a command of another name.
+func Store(c *command.Call, name, value []byte, deadline int64) {
+	var o options
+	if deadline != store.NoDeadline {
+		o.form = command.PX // Under PXAT the command would be propagated as it came.
+	}
+	var k store.Key
+	k.Open(c.DB, name, store.ForWriting)
+	storeWith(c, &k, value, &o, deadline)
 }
 
 func setNX(c *command.Call) error {

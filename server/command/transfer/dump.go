@@ -75,6 +75,10 @@ func restore(c *command.Call) error {
 		if deadline, err = command.AddInts(deadline, c.Now()); err != nil {
 			return c.Spec.ExpireTimeError()
 		}
+		// A key that moves between cluster nodes has had its jitter.
+		if c.Spec.Flags&command.Asking == 0 {
+			deadline = c.Jitter(command.PX, c.Args[1], deadline)
+		}
 	}
 	value := k.Store().Scratch()
 	if err := rdb.Restore(&value, c.Args[3]); err != nil {

@@ -1,0 +1,210 @@
+// Package purge is DELMATCH.
+//
+// A purge first voids the matching leases and then scans the keys. In that order
+// a stale fill that lands while it runs is deleted by it. It takes a few steps
+// inside the command, which is all that a small database needs, and goes on as a
+// job while its caller waits. All purges share that job's slice.
+//
+// A purge outlives its caller: half an invalidation is worse than a lost reply.
+package purge
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kermes-db/kermes/server/acl"
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/lease"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+const (
+	// patternLenMax is in bytes. With runningMax it bounds what callers can leave behind.
+	patternLenMax = 64 << 10
+	runningMax    = 1024
+	// A step scans keysPerStep keys, or deletes one, since that may free a large value.
+	keysPerStep = 128
+	stepsAtOnce = 16
+)
+
+// purger is the handler's state, and the job.
+type purger struct {
+	*executor.Executor
+	running []*purge
+	turn    int
+}
+
+// Family returns the command.
+func Family(e *executor.Executor) command.Family {
+	h := &purger{Executor: e}
+	e.AddJob(h)
+	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("delmatch_in_progress", len(h.running)) })
+	return command.Family{Group: "generic", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
+		Name: "delmatch", Since: info.Version, Summary: "Remove the keys that match a pattern, holding up only the caller.",
+		Syntax: "pattern:pattern [TYPE type]",
+		Arity:  -2, Flags: command.Write, ACL: command.ACLDangerous,
+		Tips: []string{command.TipAllShards, command.TipSum}, Run: h.delMatch,
+	}}}
+}
+
+// purge is one call.
+type purge struct {
+	call    command.Call // with arguments of its own, and no Reply
+	caller  *client.Client
+	user    *acl.User // nil while a log is replayed
+	pattern command.Pattern
+	typed   bool
+	only    store.TypeID
+
+	leases  lease.Walk
+	cursor  table.Cursor
+	scanned bool
+	found   [][]byte // matching names that are still to be deleted
+	names   []byte   // behind found
+
+	deleted int
+	cutOff  error
+}
+
+func (h *purger) delMatch(c *command.Call) error {
+	p, err := h.newPurge(c)
+	if err != nil {
+		return err
+	}
+	c.Rewritten = true
+	for steps := 0; !p.done() && (steps < stepsAtOnce || !c.MayBlock); steps++ {
+		h.step(p)
+	}
+	if p.done() {
+		return c.ReplyInt(p.deleted)
+	}
+	h.running = append(h.running, p)
+	h.Store.Observe(h)
+	return c.Block(command.Wait{Resume: func(c *command.Call) error {
+		// The last slice may be one that the log could not keep.
+		if p.cutOff == nil {
+			p.cutOff = h.WriteRefusal()
+		}
+		if p.cutOff != nil {
+			return command.Error(fmt.Sprintf("%s (DELMATCH stopped after %d keys)", command.ErrorText(p.cutOff), p.deleted))
+		}
+		return c.ReplyInt(p.deleted)
+	}})
+}
+
+func (h *purger) newPurge(c *command.Call) (*purge, error) {
+	p := &purge{caller: h.Connection(), user: h.Connection().User, typed: len(c.Args) > 2}
+	switch {
+	case p.typed && (len(c.Args) != 4 || !command.Is(c.Args[2], "type")):
+		return nil, command.ErrSyntax
+	case len(c.Args[1]) > patternLenMax:
+		return nil, command.Error("ERR the pattern is longer than 64 KB")
+	case len(h.running) == runningMax && c.MayBlock:
+		return nil, command.Error("ERR too many DELMATCH commands are in progress")
+	}
+	if p.typed {
+		var known bool
+		if p.only, known = h.Store.TypeNamed(func(name string) bool { return command.Is(c.Args[3], name) }); !known {
+			return nil, command.Error("ERR unknown type name '" + command.Excerpt(c.Args[3], 128) + "'")
+		}
+	}
+	p.call = command.Call{DB: c.DB, Spec: c.Spec, Config: c.Config, MayBlock: c.MayBlock}
+	for _, arg := range c.Args {
+		p.call.Args = append(p.call.Args, slices.Clone(arg))
+	}
+	p.pattern = command.NewPattern(p.call.Args[1])
+	if p.takes(store.TypeString) {
+		p.leases = h.Leases.NewWalk(c.DB)
+	}
+	return p, nil
+}
+
+func (p *purge) done() bool { return p.cutOff != nil || p.scanned && len(p.found) == 0 }
+
+func (p *purge) takes(id store.TypeID) bool { return !p.typed || id == p.only }
+
+func (p *purge) permits(name []byte) bool {
+	return p.user == nil || p.user.Unrestricted() || p.user.Writes(p.call.Spec, p.call.Args, name)
+}
+
+func (h *purger) step(p *purge) {
+	switch last := len(p.found) - 1; {
+	case !p.leases.Done():
+		h.Leases.VoidSome(&p.leases, func(name []byte) bool { return p.pattern.Matches(name) && p.permits(name) })
+	case last < 0:
+		p.scan()
+	default:
+		var k store.Key
+		if k.Open(p.call.DB, p.found[last], 0); k.Exists() && p.takes(k.Type()) && p.permits(k.Name()) {
+			p.call.DropKey(&k)
+			p.deleted++
+		}
+		p.found = p.found[:last]
+	}
+	p.call.CommitExpiries() // The deletions too: they are no transaction.
+}
+
+func (p *purge) scan() {
+	next, keys := p.call.DB.Scan(p.cursor, keysPerStep)
+	p.cursor, p.scanned, p.names = next, next == 0, p.names[:0]
+	for name, id := range keys {
+		if p.takes(id) && p.pattern.Matches(name) {
+			p.names = append(p.names, name...)
+			p.found = append(p.found, p.names[len(p.names)-len(name):])
+		}
+	}
+}
+
+// Pending implements executor.Job. A purge waits whenever other writers do.
+func (h *purger) Pending() bool { return len(h.running) > 0 && !h.WritersWait() }
+
+// Run implements executor.Job.
+func (h *purger) Run(more func() bool) {
+	for goOn := true; goOn && len(h.running) > 0; {
+		h.turn = (h.turn + 1) % len(h.running)
+		p := h.running[h.turn]
+		for p.cutOff = h.objection(p); goOn && !p.done(); goOn = more() {
+			h.step(p)
+		}
+		if p.done() {
+			h.finish(p)
+		}
+	}
+}
+
+// objection is why a purge may not go on, or nil.
+func (h *purger) objection(p *purge) error {
+	if p.user != nil && (h.Users.Find(p.user.Name) != p.user || !p.user.Allows(p.call.Spec, p.call.Args)) {
+		return command.Error("NOPERM " + acl.Verdict{Reason: acl.DeniedCommand}.Message(p.user, p.call.Spec))
+	}
+	return h.WriteRefusal()
+}
+
+func (h *purger) finish(p *purge) {
+	if h.running = slices.DeleteFunc(h.running, func(other *purge) bool { return other == p }); len(h.running) == 0 {
+		h.Store.StopObserving(h)
+	}
+	if w := h.Waiting.Of(p.caller); w != nil {
+		h.Waiting.SetRetry(w, h.Store.Now()-1)
+	}
+}
+
+// KeyChanging implements store.Observer.
+func (h *purger) KeyChanging(*store.DB, []byte) {}
+
+// Flushing implements store.Observer. A cursor means nothing in a new table, which
+// after a reload holds the same keys.
+func (h *purger) Flushing(dbs []*store.DB) {
+	for _, p := range h.running {
+		if slices.Contains(dbs, p.call.DB) {
+			p.cursor, p.scanned, p.found = 0, false, p.found[:0]
+		}
+	}
+}
+
+// Swapping implements store.Observer.
+func (h *purger) Swapping(a, b *store.DB) { h.Flushing([]*store.DB{a, b}) }

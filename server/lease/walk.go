@@ -1,0 +1,88 @@
+package lease
+
+import (
+	"math"
+
+	"github.com/kermes-db/kermes/store"
+)
+
+// stepLen is how many leases one step of a Walk looks at: some microseconds' worth.
+const stepLen = 32
+
+// Walk passes, in steps, each lease of a database that stands from its start to its end.
+//
+// It goes through the list backwards. A removal moves the last lease forward, so
+// one may be passed twice, but none is missed.
+type Walk struct {
+	shelf *shelf
+	ahead int // the leases below this place are still to come
+}
+
+// NewWalk starts a Walk.
+func (t *Table) NewWalk(db *store.DB) Walk {
+	if s := t.shelves[db.ID()]; s != nil {
+		return Walk{s, len(s.list)}
+	}
+	return Walk{}
+}
+
+// Done reports whether the Walk has ended, as the zero Walk has.
+func (w *Walk) Done() bool { return w.ahead == 0 }
+
+// step may have visit remove the lease that it is given.
+func (w *Walk) step(visit func(*Lease)) {
+	w.ahead = min(w.ahead, len(w.shelf.list))
+	for stop := max(w.ahead-stepLen, 0); w.ahead > stop; {
+		w.ahead--
+		visit(w.shelf.list[w.ahead])
+	}
+}
+
+// VoidSome takes a step of a Walk that is not Done, and voids the leases whose keys are chosen.
+func (t *Table) VoidSome(w *Walk, chosen func(name []byte) bool) {
+	var name []byte
+	w.step(func(l *Lease) {
+		if name = append(name[:0], l.name...); chosen(name) {
+			t.end(w.shelf, l, &t.Stats.Voided)
+		}
+	})
+}
+
+// sweep finds the lapsed leases that nobody asks about.
+type sweep struct {
+	walk      Walk
+	databases int // those below this number are still to come
+}
+
+// Tick starts a sweep, unless one is running.
+func (t *Table) Tick() {
+	if t.count > 0 && !t.Pending() {
+		t.sweep.databases = len(t.shelves)
+	}
+}
+
+// Pending implements executor.Job.
+func (t *Table) Pending() bool { return t.sweep.databases > 0 || !t.sweep.walk.Done() }
+
+// Run implements executor.Job.
+func (t *Table) Run(more func() bool) {
+	for w := &t.sweep.walk; t.Pending(); {
+		if w.Done() {
+			t.sweep.databases--
+			if s := t.shelves[t.sweep.databases]; s != nil && s.earliest <= t.store.Now() {
+				*w, s.earliest = t.NewWalk(s.db), math.MaxInt64
+			}
+			continue
+		}
+		w.step(func(l *Lease) {
+			if t.lapsed(l) {
+				t.remove(w.shelf, l, &t.Stats.Lapsed)
+			} else {
+				w.shelf.earliest = min(w.shelf.earliest, l.Deadline)
+			}
+		})
+		if !more() {
+			return
+		}
+	}
+}
