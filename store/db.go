@@ -26,15 +26,28 @@ type keyspace struct {
 	timers      table.Table
 	timerCounts [typesMax]int
 	headers     [2]table.Header
+	slotLens    *slotLens // nil unless the keys are by slot
 }
 
-func newKeyspace(a *arena.Arena) *keyspace {
-	space := &keyspace{}
-	space.keys, space.timers = table.Init(a, &space.headers[0]), table.Init(a, &space.headers[1])
+// newKeyspace makes one by slot if it is given counts, which must be zero.
+func newKeyspace(a *arena.Arena, lens *slotLens) *keyspace {
+	space := &keyspace{slotLens: lens}
+	if lens != nil {
+		space.keys = table.InitBySlot(a, &table.SlotHeader{})
+	} else {
+		space.keys = table.Init(a, &space.headers[0])
+	}
+	space.timers = table.Init(a, &space.headers[1])
 	return space
 }
 
-func newDB(s *Store, id int) *DB { return &DB{store: s, keyspace: newKeyspace(s.Arena), id: id} }
+func newDB(s *Store, id int, bySlot bool) *DB {
+	var lens *slotLens
+	if bySlot {
+		lens = &slotLens{}
+	}
+	return &DB{store: s, keyspace: newKeyspace(s.Arena, lens), id: id}
+}
 
 // ID is the database's number.
 func (db *DB) ID() int { return db.id }
@@ -155,15 +168,19 @@ func (db *DB) Names(yield func([]byte) bool) {
 func (db *DB) Scan(cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
 	s := db.store
 	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
-	live := s.entries[:0]
-	for _, e := range s.entries {
+	return cursor, db.unexpired(s.entries)
+}
+
+func (db *DB) unexpired(entries []table.Entry) iter.Seq2[[]byte, TypeID] {
+	s, live := db.store, entries[:0]
+	for _, e := range entries {
 		if !s.Expired(e.Deadline()) {
 			live = append(live, e)
 		} else if !s.HoldExpired {
 			db.expireEntry(e)
 		}
 	}
-	return cursor, func(yield func([]byte, TypeID) bool) {
+	return func(yield func([]byte, TypeID) bool) {
 		for _, e := range live {
 			if !yield(e.Key(), body(e.Value()).typeID()) {
 				return

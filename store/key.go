@@ -259,6 +259,7 @@ func (k *Key) put(newKind kind, size int, deadline int64) []byte {
 			k.expireHidden()
 		}
 		k.setEntry(keys.Insert(k.name, k.hash, metaSize+size, deadline))
+		k.db.countInSlot(k.hash, 1)
 		k.Notify(event.NewKey, "new")
 	}
 	k.body.setMeta(newKind, access)
@@ -302,6 +303,7 @@ func (k *Key) DeleteEmptied() {
 func (k *Key) unlink() {
 	k.clearTimer()
 	k.db.keys.Delete(k.entry, k.hash)
+	k.db.countInSlot(k.hash, -1)
 	k.entry, k.body = table.Entry{}, nil
 }
 

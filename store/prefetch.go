@@ -3,6 +3,7 @@ package store
 import (
 	"unsafe"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/store/arena"
 	"github.com/kermes-db/kermes/store/table"
 )
@@ -72,6 +73,17 @@ func (p *Prefetcher) take(keys table.Table, name []byte) *table.Probe {
 	}
 	p.next++
 	return &l.probe
+}
+
+// SlotOf returns the slot of a name in a store by slot. It costs next to nothing if
+// the name is the one that was added so many places after the expected one.
+func (p *Prefetcher) SlotOf(name []byte, ahead int) int {
+	if at := p.next + ahead; at < p.count {
+		if l := &p.lookups[uint(at)%PrefetchMax]; l.key == unsafe.SliceData(name) && l.keyLen == len(name) {
+			return l.probe.Hash().Slot()
+		}
+	}
+	return slot.Of(name)
 }
 
 // Add asks for a key's entry.

@@ -121,7 +121,9 @@ type Store struct {
 }
 
 // New returns a store of empty databases that can hold the given types.
-func New(databases int, types ...Type) *Store {
+func New(databases int, types ...Type) *Store { return newStore(databases, false, types) }
+
+func newStore(databases int, bySlot bool, types []Type) *Store {
 	s := &Store{Arena: arena.New(), Settings: DefaultSettings(), dbs: make([]*DB, databases)}
 	for _, t := range types {
 		s.types[t.ID()] = t
@@ -129,9 +131,9 @@ func New(databases int, types ...Type) *Store {
 		s.addressed[t.ID()], _ = t.(Addressed)
 	}
 	for id := range s.dbs {
-		s.dbs[id] = newDB(s, id)
+		s.dbs[id] = newDB(s, id, bySlot)
 	}
-	s.scratch = newDB(s, scratchID)
+	s.scratch = newDB(s, scratchID, false)
 	return s
 }
 
@@ -247,7 +249,10 @@ func (s *Store) Flush(dbs ...*DB) {
 		}
 		s.changes += int64(db.Len())
 		s.discardKeyspace(db.keyspace)
-		db.keyspace = newKeyspace(s.Arena)
+		if db.slotLens != nil {
+			clear(db.slotLens[:]) // Reused, since many flushed keyspaces may wait to be freed.
+		}
+		db.keyspace = newKeyspace(s.Arena, db.slotLens)
 	}
 }
 

@@ -33,20 +33,34 @@ var tables = func() (t [8][256]uint16) {
 
 // Of returns the slot of a key or shard channel.
 func Of(key []byte) int {
-	crc, braced := checksum(key)
-	if braced {
-		if tag := Tag(key); len(tag) > 0 {
-			crc, _ = checksum(tag)
+	if tag := Tag(key); len(tag) > 0 {
+		key = tag
+	}
+	// Eight bytes a step. Leading zeros leave this CRC at zero, so the odd bytes go first, as a padded word.
+	var word uint64
+	if len(key) < 8 {
+		for _, b := range key {
+			word = word<<8 | uint64(b)
+		}
+		key = nil
+	} else {
+		odd := uint(len(key)-1)%8 + 1
+		word, key = binary.BigEndian.Uint64(key)>>((64-8*odd)%64), key[odd:]
+	}
+	for crc := uint16(0); ; word, key = binary.BigEndian.Uint64(key), key[8:] {
+		crc = tables[0][byte(word)] ^ tables[1][byte(word>>8)] ^ tables[2][byte(word>>16)] ^
+			tables[3][byte(word>>24)] ^ tables[4][byte(word>>32)] ^ tables[5][byte(word>>40)] ^
+			tables[6][byte(word>>48)^byte(crc)] ^ tables[7][byte(word>>56)^byte(crc>>8)]
+		if len(key) < 8 {
+			return int(crc % Count)
 		}
 	}
-	return int(crc % Count)
 }
 
 // Tag returns a key's hash tag, which is empty if it has none.
 func Tag(key []byte) []byte {
-	_, rest, _ := bytes.Cut(key, []byte("{"))
-	if tag, _, closed := bytes.Cut(rest, []byte("}")); closed {
-		return tag
+	if open := bytes.IndexByte(key, '{'); open >= 0 {
+		return key[open+1:][:max(bytes.IndexByte(key[open+1:], '}'), 0)]
 	}
 	return nil
 }
@@ -56,31 +70,4 @@ func Tag(key []byte) []byte {
 func OfPattern(pattern []byte) (slot int, single bool) {
 	literal := glob.LiteralPrefix(pattern)
 	return Of(literal), len(literal) == len(pattern) || len(Tag(literal)) > 0
-}
-
-// checksum takes eight bytes a step, and notes on the way whether any is a "{".
-// Leading zeros leave this CRC at zero, so the odd bytes go first, as a padded word.
-func checksum(text []byte) (crc uint16, braced bool) {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	var word, braces uint64
-	odd := len(text) % 8
-	if len(text) >= 8 {
-		odd = (len(text)-1)%8 + 1
-		word = binary.BigEndian.Uint64(text) >> ((64 - 8*odd) & 63)
-	} else {
-		for _, b := range text {
-			word = word<<8 | uint64(b)
-		}
-	}
-	for text = text[odd:]; ; text = text[8:] {
-		others := word ^ '{'*ones
-		braces |= (others - ones) &^ others
-		crc = tables[0][byte(word)] ^ tables[1][byte(word>>8)] ^ tables[2][byte(word>>16)] ^
-			tables[3][byte(word>>24)] ^ tables[4][byte(word>>32)] ^ tables[5][byte(word>>40)] ^
-			tables[6][byte(word>>48)^byte(crc)] ^ tables[7][byte(word>>56)^byte(crc>>8)]
-		if len(text) < 8 {
-			return crc, braces&highBits != 0
-		}
-		word = binary.BigEndian.Uint64(text)
-	}
 }

@@ -20,7 +20,17 @@ const Now = 1_800_000_000_000
 // which must release every byte.
 func New(t testing.TB, types ...store.Type) *store.Store {
 	t.Helper()
-	s := store.New(3, types...)
+	return checked(t, store.New(3, types...), types[0])
+}
+
+// NewBySlot is New for a cluster node's store.
+func NewBySlot(t testing.TB, types ...store.Type) *store.Store {
+	t.Helper()
+	return checked(t, store.NewBySlot(types...), types[0])
+}
+
+func checked(t testing.TB, s *store.Store, anyType store.Type) *store.Store {
+	t.Helper()
 	s.SetNow(Now)
 	empty := s.Arena.Used()
 	t.Cleanup(func() {
@@ -32,7 +42,7 @@ func New(t testing.TB, types ...store.Type) *store.Store {
 		for _, db := range s.DBs() {
 			// An empty database is not flushed, and its tables may have grown.
 			k := db.Write([]byte("storetest"))
-			k.ReplaceInline(types[0].ID(), 0, 0, store.NoDeadline)
+			k.ReplaceInline(anyType.ID(), 0, 0, store.NoDeadline)
 		}
 		s.Flush(s.DBs()...)
 		s.ReapAll()

@@ -10,10 +10,13 @@ const compactBytes = 128 << 10
 func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
 	a := t.arena
 	if cursor == 0 {
-		t.h.directory, t.h.segments = a.Relocate(t.h.directory), a.Relocate(t.h.segments)
+		t.h.root.numbers, t.h.segments = a.Relocate(t.h.root.numbers), a.Relocate(t.h.segments)
 	}
 	s := t.segmentOf(Hash(cursor) << cursorShift)
 	s.buckets = a.Relocate(s.buckets)
+	if d := t.directoryOf(s); d.base > 0 {
+		d.numbers = a.Relocate(d.numbers)
+	}
 	buckets, index := t.buckets(s), s.home(Hash(cursor)<<cursorShift)
 	for end := a.RelocatedBytes() + compactBytes; index < uint(len(buckets)) && a.RelocatedBytes() < end; index++ {
 		if ahead := index + prefetchDistance; ahead < uint(len(buckets)) {

@@ -18,7 +18,7 @@ type Probe struct {
 
 // Start prefetches the home bucket of a hash.
 func (p *Probe) Start(t Table, hash Hash) {
-	s := t.segmentOf(hash)
+	s := t.segment(t.numberOf(hash))
 	p.bucket, p.hash, p.ref, p.freed = &t.buckets(s)[s.home(hash)], hash, 0, t.h.freed
 	arena.Prefetch(unsafe.Pointer(p.bucket))
 }
@@ -47,6 +47,9 @@ func (p *Probe) advance(t Table) bool {
 	arena.Prefetch(unsafe.Pointer(p.bucket))
 	return true
 }
+
+// Hash is the one that the Probe was started for.
+func (p *Probe) Hash() Hash { return p.hash }
 
 // Candidate is the entry that is most likely the key's, if any.
 func (p *Probe) Candidate(t Table) Entry {

@@ -3,11 +3,9 @@ package table
 import (
 	"math/bits"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/store/arena"
 )
-
-// mergeEntriesMax leaves a merged segment far from its next split.
-const mergeEntriesMax = segmentBucketsMax * loadFull / 3
 
 // grownBuckets sizes a segment for count entries and 25% to 60% more. Uniform
 // hashing would otherwise fill all segments at once: they would be rebuilt in
@@ -23,7 +21,7 @@ func freshBuckets(count int) int { return count/loadFresh + 1 }
 
 func (t Table) grow(s *segment) {
 	wanted := t.grownBuckets(int(s.count), s.start)
-	if wanted <= segmentBucketsMax {
+	if wanted <= t.bucketsMax(s.depth) {
 		t.rebuild(s, wanted)
 		return
 	}
@@ -49,20 +47,26 @@ func (t Table) drain(s, lower, upper *segment) {
 		hash := t.Hash(e.Key())
 		t.place(halves[hash>>(63-s.depth)&1], hash, e.ref, e.Deadline())
 	}
-	t.arena.Free(s.buckets)
+	if t.arena.Free(s.buckets); t.h.bySlot {
+		t.slotHeader().countSegment(s, -1)
+	}
 }
 
 // split invalidates every segment pointer.
 func (t Table) split(s *segment, lowerBuckets, upperBuckets int) {
-	if s.depth == t.h.depth {
-		t.resizeDirectory(t.h.depth + 1)
+	if t.h.bySlot && s.depth == slot.Bits {
+		t.deepen(s.start.Slot())
 	}
 	lower := t.newSegment(s.start, s.depth+1, lowerBuckets)
 	upper := t.newSegment(s.start|1<<(63-s.depth), s.depth+1, upperBuckets)
+	d := t.directoryOf(&upper)
+	if d.resolves(s) {
+		t.resizeDirectory(d, d.depth+1)
+	}
 	t.drain(s, &lower, &upper)
 	*s = lower
-	if upper.depth == t.h.depth {
-		t.h.deepest += 2
+	if d.resolves(&upper) {
+		d.deepest += 2
 	}
 	t.setSegmentCount(t.h.segmentCount + 1)
 	t.install(t.h.segmentCount-1, upper)
@@ -85,35 +89,30 @@ func (t Table) merge(s *segment) bool {
 	}
 	buddy := t.segmentOf(s.start ^ 1<<(64-s.depth))
 	count := int(s.count + buddy.count)
-	if buddy.depth != s.depth || count > mergeEntriesMax {
+	// A third leaves the merged segment far from its next split.
+	if buddy.depth != s.depth || count > t.bucketsMax(s.depth-1)*loadFull/3 {
 		return false
 	}
 	merged := t.newSegment(min(s.start, buddy.start), s.depth-1, freshBuckets(count))
 	t.drain(s, &merged, &merged)
 	t.drain(buddy, &merged, &merged)
-	if s.depth == t.h.depth {
-		t.h.deepest -= 2
+	d := t.directoryOf(s)
+	if d.resolves(s) {
+		d.deepest -= 2
 	}
-	directory := t.directory()
-	one, other := directory[t.directoryIndex(s.start)], directory[t.directoryIndex(buddy.start)]
+	one, other := t.numberOf(s.start), t.numberOf(buddy.start)
 	t.install(min(one, other), merged)
 	if last := t.h.segmentCount - 1; max(one, other) != last {
 		t.install(max(one, other), t.segments()[last])
 	}
 	t.setSegmentCount(t.h.segmentCount - 1)
-	if t.h.deepest == 0 {
-		t.resizeDirectory(t.h.depth - 1)
+	if d.base > 0 && merged.depth == d.base {
+		t.arena.Free(d.numbers)
+		*d = directory{}
+	} else if d.deepest == 0 {
+		t.resizeDirectory(d, d.depth-1)
 	}
 	return true
-}
-
-// install stores a segment under a number and points its hash range there.
-func (t Table) install(number uint32, s segment) {
-	t.segments()[number] = s
-	span := t.directory()[t.directoryIndex(s.start):][:1<<(t.h.depth-s.depth)]
-	for i := range span {
-		span[i] = number
-	}
 }
 
 func (t Table) setSegmentCount(count uint32) {
@@ -122,27 +121,12 @@ func (t Table) setSegmentCount(count uint32) {
 	t.h.segmentCount = count
 }
 
-func (t Table) resizeDirectory(depth uint8) {
-	old, oldRef, oldDepth := t.directory(), t.h.directory, t.h.depth
-	t.h.directory, t.h.depth = t.arena.Alloc(arena.SizeOf[uint32]()<<depth), depth
-	directory := t.directory()
-	for i := range directory {
-		directory[i] = old[i<<oldDepth>>depth]
-	}
-	t.arena.Free(oldRef)
-	t.h.deepest = 0
-	for _, s := range t.segments() {
-		if s.depth == depth {
-			t.h.deepest++
-		}
-	}
-}
-
 // Reserve sizes an empty table for count entries, which spares the rebuilds on
 // the way there. It takes about nine bytes an entry at once, so count must not
-// be a number that a client or file merely claims.
+// be a number that a client or file merely claims. A table by slot cannot
+// know where the entries will be, and stays as it is.
 func (t Table) Reserve(count int) {
-	if t.h.count > 0 || t.h.segmentCount > 1 {
+	if t.h.count > 0 || t.h.segmentCount > 1 || t.h.bySlot {
 		return
 	}
 	var depth uint8
@@ -150,9 +134,9 @@ func (t Table) Reserve(count int) {
 		depth++
 	}
 	t.arena.Free(t.segments()[0].buckets)
-	t.resizeDirectory(depth)
+	t.resizeDirectory(&t.h.root, depth)
 	t.setSegmentCount(1 << depth)
-	t.h.deepest = t.h.segmentCount
+	t.h.root.deepest = t.h.segmentCount
 	for number := range t.h.segmentCount {
 		t.install(number, t.newSegment(Hash(number)<<(64-depth), depth, freshBuckets(count>>depth)))
 	}

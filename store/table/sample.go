@@ -13,6 +13,8 @@ func (t Table) randomBucket() (*bucket, uint64) {
 	segments, bucketsMax := t.segments(), uint64(segmentBucketsMax)
 	if len(segments) == 1 {
 		bucketsMax = uint64(segments[0].bucketCount)
+	} else if t.h.bySlot {
+		bucketsMax = uint64(t.slotHeader().widest)
 	}
 	// Every bucket that exists is equally likely, so trying again is fair.
 	for {

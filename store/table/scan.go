@@ -31,13 +31,16 @@ func (t Table) All(yield func(Entry) bool) {
 func (t Table) Scan(cursor Cursor, want int, found []Entry) ([]Entry, Cursor) {
 	from := Hash(cursor) << cursorShift
 	for first := len(found); ; {
-		s := t.segmentOf(from)
-		missing := min(max(want-(len(found)-first), 1), segmentBucketsMax*bucketSlots)
-		found, from = t.scanBuckets(s, from, uint(missing+loadFresh-1)/loadFresh, found)
+		found, from = t.scanBuckets(t.segmentOf(from), from, bucketsFor(want-(len(found)-first)), found)
 		if from == 0 || len(found)-first >= want {
 			return found, Cursor(from >> cursorShift)
 		}
 	}
+}
+
+// bucketsFor is how many buckets to take next, for some entries more.
+func bucketsFor(missing int) uint {
+	return uint(min(max(missing, 1), segmentBucketsMax*bucketSlots)+loadFresh-1) / loadFresh
 }
 
 // scanBuckets appends the entries from hash from on whose home is one of the

@@ -2,7 +2,6 @@ package table
 
 import (
 	"iter"
-	"unsafe"
 
 	"github.com/kermes-db/kermes/store/arena"
 )
@@ -34,25 +33,19 @@ type segment struct {
 }
 
 func (t Table) newSegment(start Hash, depth uint8, bucketCount int) segment {
-	size := arena.RoundSize(min(max(bucketCount, 1), segmentBucketsMax) * bucketSize)
-	return segment{
+	size := arena.RoundSize(min(max(bucketCount, 1), t.bucketsMax(depth)) * bucketSize)
+	s := segment{
 		buckets: t.arena.AllocZeroed(size), start: start, earliest: never,
 		bucketCount: uint16(size / bucketSize), depth: depth,
 	}
+	if t.h.bySlot {
+		t.slotHeader().countSegment(&s, 1)
+	}
+	return s
 }
 
 func (t Table) segments() []segment {
 	return arena.Slice[segment](t.arena, t.h.segments, int(t.h.segmentCount))
-}
-
-func (t Table) directory() []uint32 { return arena.Slice[uint32](t.arena, t.h.directory, 1<<t.h.depth) }
-
-// directoryIndex shifts twice because one shift by 64 would need a branch.
-func (t Table) directoryIndex(hash Hash) Hash { return hash >> 1 >> (^t.h.depth & 63) }
-
-func (t Table) segmentOf(hash Hash) *segment {
-	number := *(*uint32)(unsafe.Add(t.arena.Pointer(t.h.directory), t.directoryIndex(hash)*4))
-	return (*segment)(unsafe.Add(t.arena.Pointer(t.h.segments), uintptr(number)*unsafe.Sizeof(segment{})))
 }
 
 func (t Table) buckets(s *segment) []bucket {

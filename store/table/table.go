@@ -22,6 +22,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/store/arena"
 )
 
@@ -29,13 +30,12 @@ import (
 // keep it in the arena, and it may be moved by copying.
 type Header struct {
 	seed         maphash.Seed
-	directory    arena.Ref // 1<<depth segment numbers
+	root         directory
 	segments     arena.Ref
 	count        int
 	freed        uint64 // entries deleted or moved, ever
 	segmentCount uint32
-	deepest      uint32 // segments whose depth is the directory's
-	depth        uint8
+	bySlot       bool  // it is part of a SlotHeader
 	epoch        uint8 // the mark of entries that no walk is waiting for
 	deadlines    deadlineStats
 	walk         walkState
@@ -62,10 +62,9 @@ type Hash uint64
 func Init(a *arena.Arena, h *Header) Table {
 	*h = Header{
 		seed:         maphash.MakeSeed(),
-		directory:    a.AllocZeroed(arena.SizeOf[uint32]()),
+		root:         directory{numbers: a.AllocZeroed(arena.SizeOf[uint32]())},
 		segments:     a.Alloc(arena.SizeOf[segment]()),
 		segmentCount: 1,
-		deepest:      1,
 	}
 	t := Table{a, h}
 	t.segments()[0] = t.newSegment(0, 0, 1)
@@ -92,14 +91,19 @@ func (t Table) MeanDeadline() int64 {
 }
 
 // Hash hashes a key for this table.
-func (t Table) Hash(key []byte) Hash { return Hash(maphash.Bytes(t.h.seed, key)) }
+func (t Table) Hash(key []byte) Hash {
+	if t.h.bySlot {
+		return Hash(slot.Of(key))<<slotShift | Hash(maphash.Bytes(t.h.seed, key))&(1<<slotShift-1)
+	}
+	return Hash(maphash.Bytes(t.h.seed, key))
+}
 
 // Get is Find for callers that have no other use for the hash.
 func (t Table) Get(key []byte) Entry { return t.Find(key, t.Hash(key)) }
 
 // Find returns the entry of key, or one that does not exist.
 func (t Table) Find(key []byte, hash Hash) Entry {
-	s := t.segmentOf(hash)
+	s := t.segment(t.numberOf(hash))
 	buckets, index := t.buckets(s), s.home(hash)
 	for range buckets {
 		b := &buckets[index]
@@ -128,7 +132,7 @@ func (t Table) Insert(key []byte, hash Hash, valueLen int, deadline int64) Entry
 }
 
 func (t Table) add(e Entry, hash Hash, deadline int64) {
-	s := t.segmentOf(hash)
+	s := t.segment(t.numberOf(hash))
 	for s.full() {
 		t.grow(s)
 		s = t.segmentOf(hash)
@@ -141,7 +145,7 @@ func (t Table) add(e Entry, hash Hash, deadline int64) {
 // Delete removes an entry, whose key has the given hash.
 func (t Table) Delete(e Entry, hash Hash) {
 	t.preserve(e)
-	s := t.segmentOf(hash)
+	s := t.segment(t.numberOf(hash))
 	buckets := t.buckets(s)
 	index, slot := t.locate(s, hash, e.ref)
 	buckets[index].remove(slot)
@@ -225,13 +229,18 @@ func (t Table) Free(release func(Entry)) (done bool) {
 		return false
 	}
 	t.arena.Free(t.h.segments)
-	t.arena.Free(t.h.directory)
+	for d := range t.directories {
+		t.arena.Free(d.numbers)
+	}
 	return true
 }
 
 // Overhead is the bytes that the table takes apart from its entries and Header.
 func (t Table) Overhead() int {
-	size := t.arena.Size(t.h.directory) + t.arena.Size(t.h.segments)
+	size := t.arena.Size(t.h.segments)
+	for d := range t.directories {
+		size += t.arena.Size(d.numbers)
+	}
 	for _, s := range t.segments() {
 		size += int(s.bucketCount) * bucketSize
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -24,18 +25,40 @@ type modelled struct {
 	t      *testing.T
 	model  map[string]record
 	random *rand.Rand
+	tags   []string // what keys start with, if anything
 }
 
 func newModelled(t *testing.T, seed uint64) *modelled {
 	t.Helper()
 	a := arena.New()
 	t.Cleanup(a.Close)
-	return &modelled{Init(a, &Header{}), t, map[string]record{}, rand.New(rand.NewPCG(seed, 0))}
+	return &modelled{Init(a, &Header{}), t, map[string]record{}, rand.New(rand.NewPCG(seed, 0)), nil}
+}
+
+// newModelledBySlot has slots of every size: shared segments, one segment, and several.
+func newModelledBySlot(t *testing.T, seed uint64) *modelled {
+	t.Helper()
+	m := newModelled(t, seed)
+	free(m.Table)
+	m.Table = InitBySlot(m.arena, &SlotHeader{})
+	// "{3560}" is in the first slot, and "{39296}" is in the last.
+	m.tags = slices.Concat(slices.Repeat([]string{"{3560}", "{3560}", "{39296}", ""}, 8), []string{"{a}", "{b}"})
+	return m
+}
+
+func onEachKind(t *testing.T, seed uint64, test func(*testing.T, *modelled)) {
+	t.Helper()
+	t.Run("plain", func(t *testing.T) { test(t, newModelled(t, seed)) })
+	t.Run("by slot", func(t *testing.T) { test(t, newModelledBySlot(t, seed)) })
 }
 
 func (m *modelled) randomKey(keys int) []byte {
 	n := m.random.IntN(keys)
-	return fmt.Appendf(nil, "%0*d", n%7*n%11*n%90, n)
+	var key []byte
+	if m.tags != nil {
+		key = []byte(m.tags[n%len(m.tags)])
+	}
+	return fmt.Appendf(key, "%0*d", n%7*n%11*n%90, n)
 }
 
 func (m *modelled) put(key []byte) {
@@ -116,87 +139,94 @@ func free(table Table) {
 }
 
 func TestAgreesWithAMapThroughGrowthAndShrinking(t *testing.T) {
-	m := newModelled(t, 1)
-	for _, putPercent := range []int{90, 50, 2, 70, 0} {
-		m.churn(100_000, 20_000, putPercent)
-		m.check(m.Table)
-		clone := m.Clone(&Header{})
-		m.check(clone)
-		free(clone)
-		require.Equal(t, m.arena.Used(), int64(m.Size(0)))
-	}
-	require.Zero(t, m.h.depth, "an emptied table merges back")
-	free(m.Table)
-	require.Zero(t, m.arena.Used())
+	onEachKind(t, 1, func(t *testing.T, m *modelled) {
+		for _, putPercent := range []int{90, 50, 2, 70, 0} {
+			m.churn(100_000, 20_000, putPercent)
+			m.check(m.Table)
+			clone := m.Clone(&Header{})
+			m.check(clone)
+			free(clone)
+			require.Equal(t, m.arena.Used(), int64(m.Size(0)))
+		}
+		for key := range m.model {
+			m.delete([]byte(key))
+		}
+		require.Zero(t, m.h.root.depth, "an emptied table merges back")
+		free(m.Table)
+		require.Zero(t, m.arena.Used())
+	})
 }
 
 func TestScanReturnsLastingKeysExactlyOnce(t *testing.T) {
 	for _, putPercent := range []int{0, 50, 100} {
-		m := newModelled(t, 2)
-		m.churn(20_000, 30_000, 100)
-		lasting, seen := maps.Clone(m.model), map[string]record{}
-		for cursor, started := Cursor(0), false; cursor != 0 || !started; started = true {
-			var found []Entry
-			found, cursor = m.Scan(cursor, 1+m.random.IntN(1<<m.random.IntN(10)), nil)
-			require.Less(t, cursor, Cursor(1<<53))
-			for _, e := range found {
-				collect(t, seen, e)
-			}
-			for range 300 {
-				if key := m.randomKey(30_000); m.random.IntN(100) < putPercent {
-					m.put(key)
-				} else {
-					m.delete(key)
-					delete(lasting, string(key))
+		onEachKind(t, 2, func(t *testing.T, m *modelled) {
+			m.churn(20_000, 30_000, 100)
+			lasting, seen := maps.Clone(m.model), map[string]record{}
+			for cursor, started := Cursor(0), false; cursor != 0 || !started; started = true {
+				var found []Entry
+				found, cursor = m.Scan(cursor, 1+m.random.IntN(1<<m.random.IntN(10)), nil)
+				require.Less(t, cursor, Cursor(1<<53))
+				for _, e := range found {
+					collect(t, seen, e)
+				}
+				for range 300 {
+					if key := m.randomKey(30_000); m.random.IntN(100) < putPercent {
+						m.put(key)
+					} else {
+						m.delete(key)
+						delete(lasting, string(key))
+					}
 				}
 			}
-		}
-		for key := range lasting {
-			if _, ok := seen[key]; !ok {
-				t.Fatalf("key %q was skipped", key)
+			for key := range lasting {
+				if _, ok := seen[key]; !ok {
+					t.Fatalf("key %q was skipped", key)
+				}
 			}
-		}
+		})
 	}
 }
 
 func TestWalkSeesOneMoment(t *testing.T) {
-	m := newModelled(t, 3)
-	for _, putPercent := range []int{100, 50, 0, 95, 10} {
-		m.churn(15_000, 20_000, 80)
-		want, got := maps.Clone(m.model), map[string]record{}
-		for m.Freeze(); m.Walking(); {
-			m.churn(m.random.IntN(400), 20_000, putPercent)
-			m.Walk(func(e Entry) bool {
-				collect(t, got, e)
-				return m.random.IntN(300) != 0
-			})
+	onEachKind(t, 3, func(t *testing.T, m *modelled) {
+		for _, putPercent := range []int{100, 50, 0, 95, 10} {
+			m.churn(15_000, 20_000, 80)
+			want, got := maps.Clone(m.model), map[string]record{}
+			for m.Freeze(); m.Walking(); {
+				m.churn(m.random.IntN(400), 20_000, putPercent)
+				m.Walk(func(e Entry) bool {
+					collect(t, got, e)
+					return m.random.IntN(300) != 0
+				})
+			}
+			require.True(t, maps.Equal(want, got))
+			require.Zero(t, m.arena.Held())
+			m.check(m.Table)
 		}
-		require.True(t, maps.Equal(want, got))
-		require.Zero(t, m.arena.Held())
-		m.check(m.Table)
-	}
-	free(m.Table)
-	require.Zero(t, m.arena.Used())
+		free(m.Table)
+		require.Zero(t, m.arena.Used())
+	})
 }
 
 func TestExpiredFindsAllThatAreDue(t *testing.T) {
-	m := newModelled(t, 4)
-	for now := int64(100); now <= 1100; now += 250 {
-		m.churn(20_000, 20_000, 90)
-		for due := true; due; {
-			var found []Entry
-			found, _, due = m.Expired(now, nil)
-			for _, e := range found {
-				require.Less(t, e.Deadline(), now)
-				m.delete(bytes.Clone(e.Key()))
+	onEachKind(t, 4, func(t *testing.T, m *modelled) {
+		for now := int64(100); now <= 1100; now += 250 {
+			m.churn(20_000, 20_000, 90)
+			for due := true; due; {
+				var found []Entry
+				found, _, due = m.Expired(now, nil)
+				for _, e := range found {
+					require.Less(t, e.Deadline(), now)
+					m.delete(bytes.Clone(e.Key()))
+				}
+			}
+			for key, r := range m.model {
+				if r.deadline != NoDeadline && (r.deadline < now || r.deadline < m.Earliest()) {
+					t.Fatalf("key %q with deadline %d is left at %d", key, r.deadline, now)
+				}
 			}
 		}
-		for key, r := range m.model {
-			if r.deadline != NoDeadline && (r.deadline < now || r.deadline < m.Earliest()) {
-				t.Fatalf("key %q with deadline %d is left at %d", key, r.deadline, now)
-			}
-		}
-	}
+	})
 }
 
 func TestRandomIsFairAfterDeletingInScanOrder(t *testing.T) {
@@ -208,14 +238,18 @@ func TestRandomIsFairAfterDeletingInScanOrder(t *testing.T) {
 			m.delete(bytes.Clone(e.Key()))
 		}
 	}
+	m.requireFairDraws()
+}
+
+func (m *modelled) requireFairDraws() {
 	const drawsPerKey = 100
 	draws := map[arena.Ref]int{}
 	for range m.Len() * drawsPerKey {
 		draws[m.Random().Ref()]++
 	}
-	require.Len(t, draws, m.Len())
+	require.Len(m.t, draws, m.Len())
 	for _, count := range draws {
-		require.InDelta(t, drawsPerKey, count, 70)
+		require.InDelta(m.t, drawsPerKey, count, 70)
 	}
 }
 

@@ -1,0 +1,67 @@
+package store
+
+import (
+	"iter"
+
+	"github.com/kermes-db/kermes/encoding/slot"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+// NewBySlot returns a cluster node's store: one database, which can count, list
+// and delete the keys of a slot without looking at the others. The methods in
+// this file are only for such a store.
+func NewBySlot(types ...Type) *Store { return newStore(1, true, types) }
+
+// slotLens is the number of keys in each slot.
+type slotLens [slot.Count]int
+
+func (space *keyspace) countInSlot(hash table.Hash, delta int) {
+	if space.slotLens != nil {
+		space.slotLens[hash.Slot()] += delta
+	}
+}
+
+// SlotLen is Len for one slot.
+func (db *DB) SlotLen(number int) int { return db.slotLens[number] }
+
+// ScanSlot is Scan for one slot.
+func (db *DB) ScanSlot(number int, cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
+	s := db.store
+	s.entries, cursor = db.keys.ScanSlot(number, cursor, count, s.entries[:0])
+	return cursor, db.unexpired(s.entries)
+}
+
+// SlotKeys yields the keys of a slot, expired ones included, and reads about
+// batch of them at a time. The store must not change meanwhile.
+func (db *DB) SlotKeys(number, batch int) iter.Seq[*Key] {
+	return func(yield func(*Key) bool) {
+		s, k := db.store, Key{db: db}
+		for cursor, more := table.Cursor(0), db.SlotLen(number) > 0; more; more = cursor != 0 {
+			s.entries, cursor = db.keys.ScanSlot(number, cursor, batch, s.entries[:0])
+			for _, e := range s.entries {
+				k.name = e.Key()
+				if k.setEntry(e); !yield(&k) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// DropFromSlot deletes some dozens of a slot's keys from cursor on, and returns the
+// cursor of the rest, or 0. The keys live on at another node, so no events are
+// sent. Each has an effect of the given command.
+func (db *DB) DropFromSlot(number int, cursor table.Cursor, command string) table.Cursor {
+	const keysPerStep = 64
+	s := db.store
+	s.entries, cursor = db.keys.ScanSlot(number, cursor, keysPerStep, s.entries[:0])
+	s.garbage.deferAll = true
+	for _, e := range s.entries {
+		name := s.ownName(e)
+		k := Key{db: db, name: name, hash: db.keys.Hash(name), entry: e, body: e.Value()}
+		k.Delete()
+		db.PropagateExpiry(command).Arg(name)
+	}
+	s.garbage.deferAll = false
+	return cursor
+}

@@ -1,0 +1,54 @@
+package store_test
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kermes-db/kermes/encoding/slot"
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/list"
+	"github.com/kermes-db/kermes/store/storetest"
+	"github.com/kermes-db/kermes/store/str"
+	"github.com/kermes-db/kermes/store/table"
+)
+
+func TestSlotsAreCountedListedAndDroppedUnderAnyChange(t *testing.T) {
+	const keys = 4000
+	types := []store.Type{str.Type{}, list.Type{}}
+	s, random := storetest.NewBySlot(t, types...), rand.New(rand.NewPCG(1, 3))
+	db := s.DBs()[0]
+	drop := func(number int) {
+		for cursor, more := table.Cursor(0), true; more; more = cursor != 0 {
+			cursor = db.DropFromSlot(number, cursor, "DEL")
+		}
+		require.Zero(t, db.SlotLen(number))
+	}
+	for range 5 {
+		for i := range 3 * keys {
+			changeAtRandom(s, random, keys)
+			set(db, "{tag}"+string(rune(i)), "value", store.NoDeadline)
+		}
+		storetest.CheckSnapshot(t, s, random, func() {
+			changeAtRandom(s, random, keys)
+			drop(random.IntN(slot.Count))
+		}, types...)
+
+		total := 0
+		for number := range slot.Count {
+			listed := 0
+			for k := range db.SlotKeys(number, 1+random.IntN(100)) {
+				require.Equal(t, number, slot.Of(k.Name()))
+				listed++
+			}
+			require.Equal(t, listed, db.SlotLen(number))
+			total += listed
+		}
+		require.Equal(t, total, db.Len())
+		tagged := slot.Of([]byte("tag"))
+		total -= db.SlotLen(tagged)
+		drop(tagged)
+		require.Equal(t, total, db.Len())
+	}
+}
