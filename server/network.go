@@ -43,7 +43,7 @@ func (p *process) openNetwork() error {
 }
 
 func (p *process) loadCertificates() (undo func(), err error) {
-	if p.Config.TLSPort == 0 && !p.Config.TLS.Cluster {
+	if p.Config.TLSPort == 0 && !p.Config.TLS.Cluster && !p.Config.TLS.Replication {
 		return func() {}, nil
 	}
 	return p.TLS.Configure(p.Config)

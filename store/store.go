@@ -88,7 +88,7 @@ type Store struct {
 
 	// KeepExpired makes keys and fields outlive their deadlines, as while a log is replayed.
 	KeepExpired bool
-	// HoldExpired hides expired keys and fields instead of deleting them, for a time without writes.
+	// HoldExpired hides expired keys and fields instead of deleting them, unless a write needs their place.
 	HoldExpired bool
 	// BeforeStringChange, if set, is called before a boxed string changes or is
 	// freed, so that replies may point into one instead of copying it.

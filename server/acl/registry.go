@@ -38,6 +38,8 @@ func (e *RuleError) Error() string {
 type Registry struct {
 	// Default is the user named DefaultName, which always exists.
 	Default *User
+	// Superuser is for a replica's link to its primary. It is not listed, so nobody can change it.
+	Superuser *User
 	// AllChannels says whether a new selector starts with every channel.
 	AllChannels bool
 
@@ -49,7 +51,8 @@ type Registry struct {
 // NewRegistry returns a registry whose default user needs no password and may do everything.
 func NewRegistry(commands *command.Table) *Registry {
 	r := &Registry{specs: commands.ByID(), names: knownNames(commands.ByID())}
-	r.Default = r.newDefault("")
+	r.Default, r.Superuser = r.newDefault(""), r.newDefault("")
+	r.Superuser.Name = "(superuser)"
 	r.users = map[string]*User{DefaultName: r.Default}
 	return r
 }

@@ -29,6 +29,8 @@ const (
 	ReplySkipNext // no reply to the next one
 	// Replica is a client that is sent the effect stream in place of replies.
 	Replica
+	// Primary is a replica's link to its primary, whose commands pass no checks.
+	Primary
 	// Monitor is a client that is sent every command.
 	Monitor
 	// Bulky is a client with so much memory that it is measured again after each command.
@@ -54,6 +56,8 @@ type Client struct {
 	Ready bool
 	// Running is true while one of its commands is.
 	Running bool
+	// Wrote is true from a command with effects until Executor.TakeWriters.
+	Wrote bool
 
 	Conn *transport.Conn
 	DB   *store.DB
@@ -71,6 +75,9 @@ type Client struct {
 	Name, LibName, LibVersion string
 
 	Queue Queue
+
+	// Replicated and Logged are how far the replicas' stream and the log went after its last effect.
+	Replicated, Logged int64
 
 	// Charged is the client's share of the server's used memory, in bytes.
 	Charged int

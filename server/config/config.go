@@ -134,6 +134,8 @@ type Config struct {
 
 	ClusterEnabled bool
 
+	Replication Replication
+
 	stored map[string]string // settings without a field, once they were set
 	named  map[string]bool
 }

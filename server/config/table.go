@@ -15,8 +15,7 @@ const (
 	noPinning     = "the Go runtime places threads; use taskset or a cpuset"
 	noFork        = "Kermes never forks"
 
-	noReplication = "replication is not supported yet"
-	noCluster     = "cluster mode is not supported yet"
+	noCluster = "cluster mode is not supported yet"
 )
 
 // section is a group of settings under one heading of the docs.
@@ -34,7 +33,7 @@ func (c *Config) sections() []section {
 		{"Data", c.dataSettings()},
 		{"Memory", c.memorySettings()},
 		{"Persistence", c.persistenceSettings()},
-		{"Replication", replicationSettings()},
+		{"Replication", c.replicationSettings()},
 		{"Cluster", clusterSettings()},
 	}
 }
@@ -103,7 +102,7 @@ func (c *Config) processSettings() []setting {
 		active("oom-score-adj-values", "0 200 800", oomScores().in(&c.OOMScoreAdjValues)),
 		active("shutdown-on-sigint", "default", shutdownOptions().in(&c.ShutdownOnSigint)),
 		active("shutdown-on-sigterm", "default", shutdownOptions().in(&c.ShutdownOnSigterm)),
-		later("shutdown-timeout", "10", integer(0, int32Max)),
+		active("shutdown-timeout", "10", integer(0, int32Max).in(&c.Replication.ShutdownTimeout)),
 		active("slowlog-log-slower-than", "10000", integer(-1, int64Max).in(&c.SlowlogLogSlowerThan)),
 		active("slowlog-max-len", "128", integer(0, int64Max).in(&c.SlowlogMaxLen)),
 		active("slowlog-entry-max-argc", "32", integer(2, int32Max).in(&c.SlowlogEntryMaxArgc)),
@@ -221,36 +220,6 @@ func (c *Config) persistenceSettings() []setting {
 		active("rdb-key-save-delay", "0", integer(int32Min, int32Max).in(&c.RDBKeySaveDelay)).is(hidden),
 		active("loading-process-events-interval-bytes", "524288", integer(1024, int32Max).in(&c.LoadingEventsIntervalBytes)).is(hidden),
 		active("propagation-error-behavior", "ignore", name("ignore panic panic-on-replicas").in(&c.PropagationErrorBehavior)),
-	}
-}
-
-func replicationSettings() []setting {
-	return []setting{
-		refused("replicaof", "", primaryAddress(), noReplication).or("slaveof").is(immutable),
-		later("masterauth", "", text()).is(sensitive),
-		later("masteruser", "", text()).is(sensitive),
-		later("min-replicas-max-lag", "10", integer(0, int32Max)).or("min-slaves-max-lag"),
-		later("min-replicas-to-write", "0", integer(0, int32Max)).or("min-slaves-to-write"),
-		later("repl-backlog-size", "1048576", size(1)),
-		later("repl-backlog-ttl", "3600", integer(0, int64Max)),
-		later("repl-disable-tcp-nodelay", "no", boolean()),
-		later("repl-diskless-load", "disabled", choice("disabled on-empty-db swapdb flushdb")),
-		later("repl-diskless-sync", "yes", boolean()),
-		later("repl-diskless-sync-delay", "5", integer(0, int32Max)),
-		later("repl-diskless-sync-max-replicas", "0", integer(0, int32Max)),
-		later("repl-ping-replica-period", "10", integer(1, int32Max)).or("repl-ping-slave-period"),
-		later("repl-rdb-channel", "yes", boolean()).is(hidden),
-		later("repl-timeout", "60", integer(1, int32Max)),
-		later("replica-announce-ip", "", text()).or("slave-announce-ip"),
-		later("replica-announce-port", "0", integer(0, portMax)).or("slave-announce-port"),
-		later("replica-announced", "yes", boolean()),
-		later("replica-full-sync-buffer-limit", "0", size(0)),
-		later("replica-ignore-disk-write-errors", "no", boolean()),
-		later("replica-ignore-maxmemory", "yes", boolean()).or("slave-ignore-maxmemory"),
-		later("replica-lazy-flush", "no", boolean()).or("slave-lazy-flush"),
-		later("replica-priority", "100", integer(0, int32Max)).or("slave-priority"),
-		later("replica-read-only", "yes", boolean()).or("slave-read-only"),
-		later("replica-serve-stale-data", "yes", boolean()).or("slave-serve-stale-data"),
 	}
 }
 

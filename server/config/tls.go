@@ -6,7 +6,7 @@ type TLS struct {
 	CACertFile, CACertDir string
 	AuthClients           string // "no", "yes" or "optional"
 	AuthClientsUser       string // "CN" or "off"
-	Cluster               bool
+	Cluster, Replication  bool
 	Protocols, Ciphers    string
 	SessionCaching        bool
 	SessionCacheTimeout   int // seconds
@@ -38,7 +38,7 @@ func (c *Config) tlsSettings() []setting {
 		active("tls-auth-clients", "yes", name("no yes optional").in(&t.AuthClients)),
 		active("tls-auth-clients-user", "off", name("CN off").in(&t.AuthClientsUser)),
 		active("tls-cluster", "no", boolean().in(&t.Cluster)),
-		later("tls-replication", "no", boolean()),
+		active("tls-replication", "no", boolean().in(&t.Replication)),
 		active("tls-protocols", "", text().in(&t.Protocols)),
 		active("tls-ciphers", "", text().in(&t.Ciphers)),
 		moot("tls-ciphersuites", "", text(), "Go always offers its three TLS 1.3 suites"),

@@ -75,6 +75,9 @@ func (e *Executor) ReadsAnyKey(call *command.Call) bool {
 // user is gone, or may no longer have one of their subscriptions.
 func (e *Executor) FollowUsers() {
 	for c := range e.Clients {
+		if c.Is(client.Primary) {
+			continue
+		}
 		c.Set(client.Restricted, !c.User.Unrestricted())
 		// The limits on strangers apply only while there is a login to make.
 		c.Conn.SetAuthenticated(!e.MustAuthenticate(c))

@@ -93,8 +93,8 @@ func (e *Executor) invoke(c *client.Client, spec *command.Spec, run handler, arg
 	if connection := e.frames.stack[0].client; connection.Is(client.Tracking) {
 		e.Tracker.AfterCommand(connection, call)
 	}
-	if changed && depth == 0 && s.Effects.Pending() {
-		e.noteReceipt(c, replied)
+	if s.Effects.Pending() && depth == 0 {
+		e.noteEffects(c, replied, changed)
 	}
 	return nil, err == nil
 }

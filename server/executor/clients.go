@@ -112,7 +112,9 @@ func (h *connections) Closed(conn *transport.Conn, reason error) {
 	}
 	e.forget(c)
 	e.Tracker.Forget(c)
-	e.charge(c, 0)
+	if e.charge(c, 0); e.primary != nil && e.primary.Client == c {
+		e.primary = nil
+	}
 	all.slots[conn.Owner], all.freeSlots = nil, append(all.freeSlots, conn.Owner)
 	delete(all.byID, c.ID)
 	e.logClosed(c, reason)
@@ -162,10 +164,14 @@ func (e *Executor) EndTransaction(c *client.Client) {
 // ApplyOutputLimit is called when a client's class may have changed.
 func (e *Executor) ApplyOutputLimit(c *client.Client) {
 	limit := e.Config.ClientOutputBufferLimit.Normal
+	switch {
+	// What a replica lacks waits in the backlog, where its limit is applied.
+	case c.Is(client.Replica | client.Primary):
+		limit = config.OutputLimit{}
 	// A monitor's output grows whether or not it reads, so it never goes without a limit.
-	if c.Is(client.Replica) || c.Is(client.Monitor) && limit.Hard == 0 {
+	case c.Is(client.Monitor) && limit.Hard == 0:
 		limit = e.Config.ClientOutputBufferLimit.Replica
-	} else if c.Is(client.Subscribed) {
+	case c.Is(client.Subscribed):
 		limit = e.Config.ClientOutputBufferLimit.PubSub
 	}
 	if !c.Known && e.MustAuthenticate(c) {
@@ -201,7 +207,7 @@ func (e *Executor) checkSomeClients() {
 		}
 		c.Unsent = unsent
 		idle := e.Store.Now() - c.LastActive
-		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Replica|client.Monitor|client.Subscribed) {
+		if e.Config.Timeout > 0 && idle > int64(e.Config.Timeout)*1000 && !c.Is(client.Blocked|client.Paced|client.Replica|client.Primary|client.Monitor|client.Subscribed) {
 			e.Log.Verbosef("Closing idle client")
 			c.Close()
 		}

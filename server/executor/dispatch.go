@@ -28,11 +28,15 @@ func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte)
 }
 
 func (e *Executor) dispatchSlowly(c *client.Client, spec *command.Spec, args [][]byte) {
+	if c.Is(client.Primary) {
+		e.obey(c, spec, args)
+		return
+	}
 	e.timing.interrupt()
 	if c.Is(client.ReplySkipNext) {
 		c.Flags = c.Flags&^client.ReplySkipNext | client.ReplySkip
 	}
-	out, muted := &c.Conn.Out, c.Is(client.Muted)
+	out, muted, replica := &c.Conn.Out, c.Is(client.Muted), c.Is(client.Replica)
 	// First, so that the client hears of keys evicted for this command before its reply.
 	err := e.check(c, spec, args)
 	mark := out.Mark()
@@ -52,6 +56,9 @@ func (e *Executor) dispatchSlowly(c *client.Client, spec *command.Spec, args [][
 	if muted && c.Is(client.Muted) && (spec == nil || spec.Flags&command.RepliesByPush == 0) {
 		out.Truncate(mark)
 	}
+	if replica && out.Mark() != mark {
+		e.refuseReplicaReply(c, args, err)
+	}
 	if !c.Is(client.Blocked) {
 		c.Flags &^= client.ReplySkip
 	}
@@ -60,6 +67,20 @@ func (e *Executor) dispatchSlowly(c *client.Client, spec *command.Spec, args [][
 		e.measureAndEvict(c)
 	}
 	e.settle()
+}
+
+// refuseReplicaReply closes a replica that would take a reply for part of the stream.
+func (e *Executor) refuseReplicaReply(c *client.Client, args [][]byte, err error) {
+	name := command.Excerpt(args[0], len(args[0]))
+	if c.LastCommand != nil {
+		name = c.LastCommand.FullName
+	}
+	if err != nil {
+		e.Log.Warningf("== CRITICAL == This master is sending an error to its replica: '%s' after processing the command '%s'",
+			strings.TrimPrefix(command.ErrorText(err), "ERR "), name)
+	}
+	e.Log.Warningf("Replica generated a reply to command '%s', disconnecting it: %s", name, e.Hooks.DescribeClient(c))
+	c.Close()
 }
 
 // settle follows each command and job: its effects become one unit, and then
@@ -107,7 +128,7 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 	case c.Is(client.Subscribed) && c.Conn.Out.Protocol() == 2 && spec.Flags&command.WhileSubscribed == 0:
 		return command.Error("ERR Can't execute '" + spec.FullName +
 			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
-	case c.Is(client.Monitor) && spec.Flags&(command.ReadOnly|command.Write|command.MayReplicate) != 0:
+	case c.Is(client.Monitor|client.Replica) && spec.Flags&(command.ReadOnly|command.Write|command.MayReplicate) != 0:
 		return command.Error("ERR Replica can't interact with the keyspace")
 	case e.busy != nil && !e.loading && spec.Flags&command.AllowBusy == 0:
 		return e.busy
@@ -160,6 +181,7 @@ func (e *Executor) ReplyError(out *resp.Writer, err error) {
 // CountError counts an error reply under its code.
 func (e *Executor) CountError(text string) {
 	e.Stats.ErrorReplies++
+	e.lastError = text
 	const codeLenMax = 32
 	code, _, found := strings.Cut(text[:min(len(text), codeLenMax)], " ")
 	if !found {

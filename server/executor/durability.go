@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/kermes-db/kermes/server/client"
-	"github.com/kermes-db/kermes/server/command"
 )
 
 // receipt is the reply to a command that changed data, as a span of all that its
@@ -15,12 +14,24 @@ type receipt struct {
 	start, end int64
 }
 
-// noteReceipt is given the length that the client's output had before the command.
-func (e *Executor) noteReceipt(c *client.Client, before int) {
-	if !c.Is(client.Muted) {
+// noteEffects is given the length that the client's output had before the command.
+func (e *Executor) noteEffects(c *client.Client, before int, changed bool) {
+	if !c.Wrote {
+		c.Wrote, e.writers = true, append(e.writers, c)
+	}
+	if changed && !c.Is(client.Muted) {
 		sent := c.Conn.BytesOut()
 		e.receipts = append(e.receipts, receipt{c, sent + int64(before), sent + int64(c.Conn.Out.Len())})
 	}
+}
+
+// TakeWriters yields the clients whose commands have had effects since the last call.
+func (e *Executor) TakeWriters(each func(*client.Client)) {
+	for _, c := range e.writers {
+		c.Wrote = false
+		each(c)
+	}
+	e.writers = slices.Delete(e.writers, 0, len(e.writers))
 }
 
 func (e *Executor) gather(turnBegan time.Duration) {
@@ -70,46 +81,4 @@ func (e *Executor) Abandon() {
 		e.unpark(running)
 		running.Close()
 	}
-}
-
-// RefuseWrites makes commands take the long path, on which why is asked about
-// each write. With nil they take the short one again.
-func (e *Executor) RefuseWrites(why func() error) {
-	if e.writeRefusal, e.guarded = why, command.Protected; why != nil {
-		e.guarded = ^command.Flags(0)
-	}
-}
-
-// WriteRefusal is why data cannot be changed now, or nil. A script must ask before it writes.
-func (e *Executor) WriteRefusal() error {
-	if e.writeRefusal == nil || e.loading {
-		return nil
-	}
-	return e.writeRefusal()
-}
-
-// checkData refuses a command that the data is not fit for.
-func (e *Executor) checkData(c *client.Client, spec *command.Spec) error {
-	flags, executing := spec.Flags, c.Is(client.InMulti) && spec.FullName == "exec"
-	if executing {
-		flags |= c.Queue.Flags()
-	}
-	switch {
-	// A transaction from before the load can do anything.
-	case e.loading && (flags&command.Loading == 0 || executing && !loadable(&c.Queue)):
-		return ErrLoading
-	// Health checks use PING.
-	case e.writeRefusal != nil && (flags&command.Write != 0 || spec.FullName == "ping"):
-		return e.WriteRefusal()
-	}
-	return nil
-}
-
-func loadable(queue *client.Queue) bool {
-	for spec := range queue.All {
-		if spec.Flags&command.Loading == 0 {
-			return false
-		}
-	}
-	return true
 }

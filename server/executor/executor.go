@@ -81,6 +81,10 @@ type Executor struct {
 	guarded      command.Flags // the commands that never take the short path
 	writeRefusal func() error
 	receipts     []receipt // of this turn
+	writers      []*client.Client
+	role         Role
+	primary      *PrimaryLink // nil unless there is one
+	lastError    string
 
 	jobs     []Job
 	nextTick time.Duration
@@ -100,6 +104,8 @@ type Hooks struct {
 	Reconfigure []func()
 	// Reset is called when a client sends RESET and when it goes away.
 	Reset []func(*client.Client)
+	// RoleChanged is called when a primary becomes a replica, or the reverse.
+	RoleChanged []func()
 	// BeforeReplies is called once a turn, before any of its replies is sent.
 	BeforeReplies []func()
 	// BeforeShutdown is called by Shutdown. An error keeps the server running.
@@ -170,7 +176,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 	e.AddJob(e.Compactor)
 	e.AddJob(&reaper{store: s})
 	e.AddJob(&shedder{e.Tracker, cfg})
-	pages := &pageReleaser{arena: s.Arena}
+	pages := &pageReleaser{store: s}
 	e.AddJob(pages)
 	e.Hooks.Tick = append(e.Hooks.Tick, pages.tick, e.Leases.Tick)
 	return e, nil
@@ -199,6 +205,7 @@ func (e *Executor) Reconfigure() {
 	}
 	e.configureMemory()
 	e.configureTiming()
+	e.reviewGuards()
 	for _, hook := range e.Hooks.Reconfigure {
 		hook()
 	}

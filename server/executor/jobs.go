@@ -7,7 +7,6 @@ import (
 	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/tracking"
 	"github.com/kermes-db/kermes/store"
-	"github.com/kermes-db/kermes/store/arena"
 )
 
 // sliceTime is how long a job may keep clients waiting.
@@ -128,7 +127,7 @@ func (s *shedder) Run(more func() bool) {
 
 // pageReleaser gives memory that has stayed free back to the system.
 type pageReleaser struct {
-	arena   *arena.Arena
+	store   *store.Store
 	pending bool
 }
 
@@ -138,11 +137,11 @@ func (p *pageReleaser) Pending() bool { return p.pending }
 
 // Run releases first and ages afterwards, so a page that goes has been free for a whole period.
 func (p *pageReleaser) Run(more func() bool) {
-	for p.arena.Release() {
+	for p.store.Arena.Release() {
 		if !more() {
 			return
 		}
 	}
-	p.arena.Age()
+	p.store.Arena.Age()
 	p.pending = false
 }

@@ -30,8 +30,8 @@ func (e *Executor) Load(load func() error) error {
 	return err
 }
 
-// Loading reports whether Load is running.
-func (e *Executor) Loading() bool { return e.loading }
+// Loading reports whether the data is incomplete: Load is running, or a primary's snapshot is on its way in.
+func (e *Executor) Loading() bool { return e.loading || e.role.Loading }
 
 // ErrReplayFailed marks a command that was fit to be replayed, but answered with an error.
 var ErrReplayFailed = errors.New("a command failed")
@@ -90,7 +90,10 @@ func (r *Replayer) prefetch(p *store.Prefetcher, commands [][][]byte) (count int
 	return count
 }
 
-func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
+var errMisplaced = errors.New("Misplaced command")
+
+// checkEffect refuses a command that has no place in a stream of effects.
+func checkEffect(spec *command.Spec, args [][]byte) error {
 	switch {
 	case spec == nil:
 		name := rdbcodec.Quote(args[0])
@@ -98,7 +101,14 @@ func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
 	case !spec.Accepts(len(args)):
 		return fmt.Errorf("Wrong number of arguments for '%s'", spec.FullName)
 	case spec.Flags&command.Write == 0 && !needsNoConnection(spec):
-		return fmt.Errorf("Misplaced command '%s'", spec.FullName)
+		return fmt.Errorf("%w '%s'", errMisplaced, spec.FullName)
+	}
+	return nil
+}
+
+func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
+	if err := checkEffect(spec, args); err != nil {
+		return err
 	}
 	frames := &r.e.frames
 	f := &frames.stack[0]
@@ -114,8 +124,8 @@ func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
 }
 
 func needsNoConnection(spec *command.Spec) bool {
-	return spec.FullName == "select" || spec.FullName == "ping" || spec.FullName == "script|load" || runsScript(spec) ||
-		spec.Flags&(command.ReadOnly|command.MayReplicate) != 0
+	return spec.FullName == "select" || spec.FullName == "ping" || spec.FullName == "script|load" || spec.FullName == "script|flush" ||
+		runsScript(spec) || spec.Flags&(command.ReadOnly|command.MayReplicate) != 0
 }
 
 func runsScript(spec *command.Spec) bool {

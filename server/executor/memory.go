@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -65,10 +66,10 @@ const (
 )
 
 func (e *Executor) configureMemory() {
-	e.Memory.Reconfigure()
+	e.Memory.Reconfigure(e.role.Following && e.Config.Replication.IgnoreMaxMemory)
 	e.Leases.FitInto(e.Memory.Limit())
 	m := &e.clientMemory
-	if m.limit = e.Config.MaxMemoryClients.Of(e.Memory.Limit()); m.limit > 0 {
+	if m.limit = e.Config.MaxMemoryClients.Of(int64(min(e.Config.MaxMemory, math.MaxInt64))); m.limit > 0 {
 		m.limit = max(m.limit, clientLimitMin)
 	}
 	m.watched = m.limit > 0 || e.Memory.Limit() > 0
@@ -133,7 +134,7 @@ func (e *Executor) measureAndEvict(c *client.Client) {
 }
 
 func (e *Executor) measure(c *client.Client) {
-	if c.Conn.Failed() || c.Conn.Out.Overflowed() || c.Is(client.Replica) {
+	if c.Conn.Failed() || c.Conn.Out.Overflowed() || c.Is(client.Replica|client.Primary) {
 		e.charge(c, 0)
 	} else {
 		e.charge(c, e.MemoryOf(c))

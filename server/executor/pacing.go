@@ -1,6 +1,8 @@
 package executor
 
 import (
+	"math"
+
 	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
@@ -11,11 +13,28 @@ import (
 // that waits is not read from, so what it sends meanwhile takes no memory.
 type pacing struct {
 	on       bool
-	asked    bool // by HoldWriters
-	pause    Pause
-	pauseEnd int64 // Unix milliseconds
+	asked    bool  // by HoldWriters
+	pause    Pause // the strongest of pauses
+	pauseEnd int64 // the first of their ends
+	pauses   [pauseReasons]timedPause
 	held     []*client.Client
 }
+
+type timedPause struct {
+	pause Pause
+	end   int64 // Unix milliseconds
+}
+
+// PauseReason is who has asked for a pause. Each ends only its own.
+type PauseReason int
+
+// The reasons.
+const (
+	ForClient PauseReason = iota
+	ForShutdown
+	ForFailover
+	pauseReasons
+)
 
 // Pause is whom CLIENT PAUSE holds.
 type Pause int
@@ -35,18 +54,34 @@ func (e *Executor) HoldWriters(hold bool) {
 
 // Pause starts a pause, or makes the present one stronger or longer. In a
 // transaction it takes effect when that ends.
-func (e *Executor) Pause(pause Pause, end int64) {
-	p := &e.pacing
-	if p.pause, p.pauseEnd = max(p.pause, pause), max(p.pauseEnd, end); !e.Nested() {
+func (e *Executor) Pause(reason PauseReason, pause Pause, end int64) {
+	own := &e.pacing.pauses[reason]
+	own.pause, own.end = max(own.pause, pause), max(own.end, end)
+	if e.pacing.combinePauses(); !e.Nested() {
 		e.reviewPacing()
 	}
 }
 
 // Unpause ends a pause.
-func (e *Executor) Unpause() {
-	e.pacing.pause, e.pacing.pauseEnd = NotPaused, 0
+func (e *Executor) Unpause(reason PauseReason) {
+	e.pacing.pauses[reason] = timedPause{}
+	e.pacing.combinePauses()
 	e.reviewPacing()
 	e.releaseHeld()
+}
+
+func (p *pacing) combinePauses() {
+	p.pause, p.pauseEnd = NotPaused, math.MaxInt64
+	for _, one := range p.pauses {
+		if one.pause != NotPaused {
+			p.pause, p.pauseEnd = max(p.pause, one.pause), min(p.pauseEnd, one.end)
+		}
+	}
+}
+
+// PausedFor reports whether a pause is on for that reason.
+func (e *Executor) PausedFor(reason PauseReason) bool {
+	return e.pacing.pauses[reason].pause != NotPaused
 }
 
 // Paused reports whether a pause is on.
@@ -60,14 +95,18 @@ func (e *Executor) Postponed(c *client.Client) bool { return e.Paused() && c.Is(
 
 func (e *Executor) reviewPacing() {
 	p, paused := &e.pacing, e.Paused()
-	e.Store.HoldExpired, e.Memory.Paused = paused, paused
+	e.Store.HoldExpired, e.Memory.Paused = paused || e.role.Following, paused
 	p.on = paused || p.asked || e.Memory.Strained() || e.Compactor.Strained()
 }
 
 // resumeIfDue starts each turn.
 func (e *Executor) resumeIfDue() {
 	if e.Paused() && e.Store.Now() > e.pacing.pauseEnd {
-		e.Unpause()
+		for reason, one := range e.pacing.pauses {
+			if one.pause != NotPaused && e.Store.Now() > one.end {
+				e.Unpause(PauseReason(reason))
+			}
+		}
 	} else if e.pacing.releasing() {
 		e.releaseHeld()
 	}
@@ -93,6 +132,8 @@ func (e *Executor) mustWait(c *client.Client, spec *command.Spec, args [][]byte)
 		return false
 	case e.pacing.pause == PauseAll:
 		return true
+	case e.Paused() && c.Is(client.Primary):
+		return true // Its offset is to stand still.
 	case e.Paused():
 		return e.mayChange(c, spec, args, command.Write|command.MayReplicate)
 	}

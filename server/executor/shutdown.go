@@ -12,7 +12,7 @@ type ShutdownRequest func(*config.Config) config.ShutdownOptions
 // Shutdown runs the BeforeShutdown hooks and stops the server. If one of them
 // fails the server goes on, unless the options force it. Half-loaded data is never saved.
 func (e *Executor) Shutdown(options config.ShutdownOptions) error {
-	if e.loading {
+	if e.Loading() {
 		options = config.ShutdownNoSave | config.ShutdownForce
 	}
 	for _, hook := range e.Hooks.BeforeShutdown {

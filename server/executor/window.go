@@ -161,6 +161,7 @@ func (e *Executor) ServeOthers(refusal error) {
 	e.stopIfRequested()
 	outer, running := e.window, e.Connection()
 	e.park(running)
+	defer e.holdPrimary()()
 	muted, callers := e.Store.Effects.Muted, e.frames
 	e.busy, e.window, e.frames = refusal, &window{}, e.newFrames()
 	e.Hub.Nested(func() {

@@ -42,6 +42,7 @@ const (
 type Logger struct {
 	level atomic.Int32
 	pid   int
+	role  atomic.Int32 // a letter
 
 	mu     sync.Mutex
 	w      io.Writer
@@ -52,11 +53,19 @@ type Logger struct {
 func New(w io.Writer, level Level) *Logger {
 	l := &Logger{w: w, pid: os.Getpid()}
 	l.SetLevel(level)
+	l.SetReplica(false)
 	return l
 }
 
 // SetLevel changes the lowest level that is written.
 func (l *Logger) SetLevel(level Level) { l.level.Store(int32(level)) }
+
+// SetReplica chooses the letter for the role.
+func (l *Logger) SetReplica(replica bool) {
+	if l.role.Store('M'); replica {
+		l.role.Store('S')
+	}
+}
 
 // Enabled lets a busy path skip preparing a line that would be dropped.
 func (l *Logger) Enabled(level Level) bool { return level >= Level(l.level.Load()) }
@@ -86,7 +95,7 @@ func (l *Logger) Logf(level Level, format string, args ...any) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	line := fmt.Appendf(nil, "%d:M %s %c ", l.pid, time.Now().Format(timeLayout), levelMarks[level])
+	line := fmt.Appendf(nil, "%d:%c %s %c ", l.pid, l.role.Load(), time.Now().Format(timeLayout), levelMarks[level])
 	line = append(appendEscaped(line, message), '\n')
 	_, _ = l.w.Write(line) // A failing log has nowhere to report, and must not stop the server.
 	if l.system != nil {

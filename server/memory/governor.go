@@ -53,13 +53,16 @@ func NewGovernor(s *store.Store, cfg *config.Config) *Governor {
 	return &Governor{store: s, config: cfg, evictor: evict.New(s), arenaMark: math.MaxInt64}
 }
 
-// Reconfigure takes over the settings.
-func (g *Governor) Reconfigure() {
+// Reconfigure takes over the settings. With unlimited, as on a replica, maxmemory does not count.
+func (g *Governor) Reconfigure(unlimited bool) {
 	cfg := g.config
 	policy := evict.PolicyNamed(cfg.MaxMemoryPolicy)
 	g.evictor.Configure(policy, cfg.MaxMemorySamples)
 	g.store.TrackUsage(policy.Usage, cfg.LFULogFactor, cfg.LFUDecayTime)
 	g.limit, g.exhausted, g.refusing, g.behind = int64(min(cfg.MaxMemory, math.MaxInt64)), false, false, false
+	if unlimited {
+		g.limit = 0
+	}
 	g.setCeiling(g.limit)
 	g.lowered = g.Over()
 }

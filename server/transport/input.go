@@ -64,6 +64,9 @@ type turn struct {
 // A Mark is the position of a command in its connection's input.
 type Mark struct{ offset int64 }
 
+// Offset is how many bytes came before the command.
+func (m Mark) Offset() int64 { return m.offset }
+
 // Next appends the arguments of the next whole command, or nothing if there is
 // none yet or the connection is closing. They and the mark are valid until
 // Flush. An error is a resp.ProtocolError and consumes nothing.

@@ -177,13 +177,13 @@ func (h *handlers) pause(c *command.Call) error {
 		return err
 	}
 	// A timeout of 0 comes back as no deadline, which here is one that has passed.
-	if end > c.Now() || h.Paused() {
-		h.Pause(pause, end)
+	if end > c.Now() || h.PausedFor(executor.ForClient) {
+		h.Pause(executor.ForClient, pause, end)
 	}
 	return c.ReplyOK()
 }
 
 func (h *handlers) unpause(c *command.Call) error {
-	h.Unpause()
+	h.Unpause(executor.ForClient)
 	return c.ReplyOK()
 }

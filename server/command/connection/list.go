@@ -37,6 +37,8 @@ func secondsSince(then, now int64) int64 { return max(now/1000-then/1000, 0) }
 
 func classOf(c *client.Client) string {
 	switch {
+	case c.Is(client.Primary):
+		return "master"
 	case c.Is(client.Replica):
 		return "replica"
 	case c.Is(client.Subscribed):
@@ -158,6 +160,7 @@ func (h *handlers) flagLetters(c *client.Client) string {
 	}
 	add(c.Is(client.Monitor), "O")
 	add(c.Is(client.Replica), "S")
+	add(c.Is(client.Primary), "M")
 	add(c.Is(client.Subscribed), "P")
 	add(c.Is(client.InMulti), "x")
 	add(c.Is(client.Blocked) || h.Postponed(c), "b")

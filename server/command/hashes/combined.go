@@ -34,7 +34,7 @@ func (h *family) hGetDel(c *command.Call) error {
 	c.Reply.Array(len(fields))
 	for i, name := range fields {
 		collection.LookAhead(&k, fields, i, 1)
-		h.findLive(&k, &f, name)
+		h.findLive(c, &k, &f, name)
 		if replyValue(c, &f); f.Exists() {
 			f.Delete(&k)
 			h.changed = append(h.changed, name)
@@ -66,7 +66,7 @@ func (h *family) hGetEx(c *command.Call) error {
 	c.Reply.Array(len(o.fields))
 	for i, name := range o.fields {
 		collection.LookAhead(&k, o.fields, i, 1)
-		h.findLive(&k, &f, name)
+		h.findLive(c, &k, &f, name)
 		replyValue(c, &f)
 		if f.Exists() && (o.deadline != store.NoDeadline || o.special && f.Deadline() != store.NoDeadline) {
 			h.expireAt(&k, &f, name, o.deadline)
@@ -86,7 +86,7 @@ func (h *family) hSetEx(c *command.Call) error {
 	if err := open(c, &k, store.ForWriting); err != nil {
 		return err
 	}
-	allowed := h.meetsCondition(&k, &o)
+	allowed := h.meetsCondition(c, &k, &o)
 	if h.expired.notify(&k, "hexpired"); allowed {
 		h.setFields(c, &k, &o)
 	}
@@ -94,11 +94,11 @@ func (h *family) hSetEx(c *command.Call) error {
 	return c.ReplyBool(allowed)
 }
 
-func (h *family) meetsCondition(k *store.Key, o *options) bool {
+func (h *family) meetsCondition(c *command.Call, k *store.Key, o *options) bool {
 	var f hash.Field
 	for i := 0; i < len(o.fields) && (o.ifMissing || o.ifPresent); i += 2 {
 		collection.LookAhead(k, o.fields, i, 2)
-		if h.findLive(k, &f, o.fields[i]); f.Exists() != o.ifPresent {
+		if h.findLive(c, k, &f, o.fields[i]); f.Exists() != o.ifPresent {
 			return false
 		}
 	}

@@ -75,9 +75,9 @@ func (h *family) notifyPairs(k *store.Key, eventName string, pairs [][]byte) {
 }
 
 // findLive is Field.Find, after which an expired field is gone and in h.expired.
-func (h *family) findLive(k *store.Key, f *hash.Field, name []byte) {
+func (h *family) findLive(c *command.Call, k *store.Key, f *hash.Field, name []byte) {
 	if f.Find(k, name); k.Store().Expired(f.Deadline()) {
-		if k.Store().HoldExpired {
+		if k.Store().HoldExpired && c.Spec.Flags&command.Write == 0 {
 			*f = hash.Field{}
 			return
 		}
@@ -101,7 +101,7 @@ func (h *family) openField(c *command.Call, k *store.Key, f *hash.Field, access 
 	if err := open(c, k, access); err != nil {
 		return err
 	}
-	if h.findLive(k, f, c.Args[2]); len(h.expired) > 0 {
+	if h.findLive(c, k, f, c.Args[2]); len(h.expired) > 0 {
 		h.reportExpired(k)
 		f.Find(k, c.Args[2])
 	}

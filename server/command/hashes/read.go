@@ -68,7 +68,7 @@ func (h *family) hMGet(c *command.Call) error {
 	c.Reply.Array(len(fields))
 	for i, name := range fields {
 		collection.LookAhead(&k, fields, i, 1)
-		h.findLive(&k, &f, name)
+		h.findLive(c, &k, &f, name)
 		replyValue(c, &f)
 	}
 	if len(h.expired) > 0 {

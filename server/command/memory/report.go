@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"math"
 	"time"
 
 	"github.com/kermes-db/kermes/server/executor"
@@ -93,7 +94,7 @@ func (r *reporter) memoryInfo(w *info.Writer) {
 	if total := systemBytes(); total > 0 {
 		w.Size("total_system_memory", total)
 	}
-	w.Size("maxmemory", r.Memory.Limit())
+	w.Size("maxmemory", int64(min(r.Config.MaxMemory, math.MaxInt64)))
 	w.Text("maxmemory_policy", r.Config.MaxMemoryPolicy)
 	w.Int("mem_not_counted_for_evict", f.used-r.Memory.Counted())
 	w.Int("mem_clients_normal", f.clients)

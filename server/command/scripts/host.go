@@ -26,13 +26,14 @@ type host struct {
 
 // running is the script or function in progress. Its program is nil if there is none.
 type running struct {
-	program  *scripting.Program
-	args     [][]byte
-	began    time.Duration
-	readOnly bool
-	wrote    bool
-	slow     bool // It has passed busy-reply-threshold.
-	killed   bool
+	program    *scripting.Program
+	args       [][]byte
+	began      time.Duration
+	readOnly   bool
+	wrote      bool
+	slow       bool // It has passed busy-reply-threshold.
+	killed     bool
+	replicated bool
 }
 
 // run runs a program whose keys have been counted.
@@ -44,9 +45,12 @@ func (h *host) run(c *command.Call, program *scripting.Program, keyCount int) er
 	if err := h.WriteRefusal(); err != nil && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
 		return err
 	}
+	if h.Stale() && program.Flags&scripting.AllowStale == 0 {
+		return executor.ErrStale
+	}
 	h.client.DB = c.DB
 	h.running = running{
-		program: program, args: c.Args, began: h.Began(),
+		program: program, args: c.Args, began: h.Began(), replicated: h.Connection().Is(client.Primary),
 		readOnly: readOnlyCall || program.Flags&scripting.NoWrites != 0,
 	}
 	const firstKey = 3
@@ -91,6 +95,8 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 		return command.Error("ERR Wrong number of args calling Redis command from script")
 	case spec.Flags&command.NoScript != 0 && (!h.adminAllowed || spec.Flags&command.Admin == 0):
 		return command.Error("ERR This Redis command is not allowed from script")
+	case h.Stale() && spec.Flags&command.Stale == 0:
+		return command.Error("ERR Can not execute the command on a stale replica")
 	}
 	if verdict, denied := h.Denies(h.Connection(), spec, args, acl.InScript); denied {
 		return command.Error("ERR ACL failure in script: " + verdict.Message(h.Connection().User, spec))
@@ -178,6 +184,8 @@ func (h *host) kill(c *command.Call, function bool) error {
 	switch r := &h.running; {
 	case r.program == nil:
 		return command.Error("NOTBUSY No scripts in execution right now.")
+	case r.replicated:
+		return command.Error("UNKILLABLE The busy script was sent by a master instance in the context of replication and cannot be killed.")
 	case r.wrote:
 		return command.Error("UNKILLABLE Sorry the script already executed write commands against the dataset. " +
 			"You can either wait the script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.")
