@@ -72,6 +72,7 @@ type Table struct {
 	store   *store.Store
 	waiters store.Waker
 	shelves []*shelf // by database
+	filter  *filter
 	bytes   int
 	limit   int
 
@@ -86,7 +87,10 @@ type Table struct {
 
 // Init prepares the Table where it lies. Waiters is told of each lease that ends before its time.
 func (t *Table) Init(s *store.Store, waiters store.Waker) {
-	*t = Table{store: s, waiters: waiters, shelves: make([]*shelf, len(s.DBs())), limit: bytesMax, origin: rand.Text() + "-"}
+	*t = Table{
+		store: s, waiters: waiters, shelves: make([]*shelf, len(s.DBs())), filter: &filter{},
+		limit: bytesMax, origin: rand.Text() + "-",
+	}
 }
 
 // FitInto adapts the limit to maxmemory, which is 0 if there is none.
@@ -133,6 +137,7 @@ func (t *Table) Grant(db *store.DB, name []byte, deadline int64) (token []byte) 
 	}
 	l.place, s.list = len(s.list), append(s.list, l)
 	s.byName[l.name], s.earliest = l, min(s.earliest, deadline)
+	t.filter.add(l.name)
 	t.account(s, 1, l.bytes())
 	t.Stats.Granted++
 	return t.tokenOf(l)
@@ -189,6 +194,7 @@ func (t *Table) remove(s *shelf, l *Lease, outcome *int64) {
 	s.list[l.place], s.list[last].place = s.list[last], l.place
 	s.list[last], s.list = nil, s.list[:last]
 	delete(s.byName, l.name)
+	t.filter.remove(l.name)
 	if t.account(s, -1, -l.bytes()); last == 0 && cap(s.list) > retainedMax {
 		t.shelves[s.db.ID()] = nil
 	}
@@ -199,12 +205,16 @@ func (t *Table) account(s *shelf, count, bytes int) {
 	t.bytes += bytes
 	if t.count += count; t.count == 0 {
 		t.store.StopObserving(t)
+		t.filter.emptied()
 	} else if t.count == count {
 		t.store.Observe(t)
 	}
 }
 
 func (t *Table) void(db *store.DB, name []byte) {
+	if !t.filter.mayHold(name) {
+		return
+	}
 	if l := t.Standing(db, name); l != nil {
 		t.end(t.shelves[db.ID()], l, &t.Stats.Voided)
 	}
@@ -213,7 +223,8 @@ func (t *Table) void(db *store.DB, name []byte) {
 // Writing voids the leases on the keys that a write command is about to write, whether or not it will change them.
 func (t *Table) Writing(c *command.Call) {
 	const retainedKeysMax = 1 << 10
-	if s := t.shelves[c.DB.ID()]; s == nil || len(s.list) == 0 {
+	if position, _ := c.Spec.OnlyKey(); position > 0 && position < len(c.Args) {
+		t.void(c.DB, c.Args[position])
 		return
 	}
 	keys, _ := c.Spec.KeysOf(c.Args, t.keys[:0])
@@ -239,6 +250,7 @@ func (t *Table) Flushing(dbs []*store.DB) {
 	for _, db := range dbs {
 		if s := t.shelves[db.ID()]; s != nil {
 			t.Stats.Voided += int64(len(s.list))
+			t.filter.inexact = true
 			t.account(s, -len(s.list), -s.bytes)
 			t.shelves[db.ID()], s.list, s.byName = nil, nil, nil
 		}

@@ -72,14 +72,15 @@ func run() error {
 		}
 		return matches
 	}
-	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), operationTargets(), logTargets())
+	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), operationTargets(), logTargets(), leaseTargets())
 	for _, t := range targets {
 		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
 	}
 	shapes := slices.DeleteFunc(memoryShapes(), func(s shape) bool { return !selected(s.name) })
 	snapshots := slices.DeleteFunc(snapshotRows(), func(r snapshotRow) bool { return !selected(r.name) })
 	caches := slices.DeleteFunc(workloads(), func(w workload) bool { return !selected(w.name) })
-	heavy := slices.DeleteFunc(scenarios(), func(s scenario) bool { return !selected(s.name) })
+	heavy := slices.DeleteFunc(slices.Concat(scenarios(), purgeScenarios()), func(s scenario) bool { return !selected(s.name) })
+	stampedes := selected(stampedeRow)
 	grows, idles, embeds := selected(growthRow), selected(idleRow), selected(embedRow)
 	switch {
 	case len(names) == 0:
@@ -103,6 +104,9 @@ func run() error {
 	b.measureSnapshots(snapshots)
 	b.measureHits(caches)
 	b.measureScenarios(heavy)
+	if stampedes {
+		b.measureStampedes()
+	}
 	if idles {
 		b.measureIdleConnections()
 	}

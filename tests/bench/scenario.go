@@ -14,6 +14,9 @@ import (
 type scenario struct {
 	name  string
 	claim string // The target, or "" if there is only the one for PING.
+	// pinned keeps the server off the pinger's core, for work that needs no second one. When the
+	// kernel puts the two together, a PING waits for its 4 ms time slice whatever the server does.
+	pinned bool
 	// prepare comes before the pinging starts.
 	prepare func(server *contestant) error
 	run     func(server *contestant) (outcome, error)
@@ -30,7 +33,7 @@ func (b *bench) measureScenarios(scenarios []scenario) {
 	if len(scenarios) == 0 {
 		return
 	}
-	fmt.Printf("\n## Heavy work, and PING meanwhile\n\nThe server is unpinned.\n\n")
+	fmt.Printf("\n## Heavy work, and PING meanwhile\n\nThe server is unpinned, except where the row says otherwise.\n\n")
 	printHeader("Work", "Server", "Result", "Target", "PINGs", "p99.9, ms", "Longest, ms", "Target for PING")
 	const processors = 3 // for the load, the pinger and the collector
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
@@ -62,7 +65,11 @@ func (b *bench) ownTargetServers() []string {
 }
 
 func (b *bench) play(s scenario, name string) (result outcome, trips []time.Duration, err error) {
-	server, err := b.launchUnpinned(name)
+	launch := b.launchUnpinned
+	if s.pinned {
+		launch = b.launchPinned
+	}
+	server, err := launch(name)
 	if err != nil {
 		return result, nil, err
 	}

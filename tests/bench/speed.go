@@ -18,6 +18,9 @@ type target struct {
 	rows     []*row
 }
 
+// baseline names the contestant that gets a row's baseline load.
+const baseline = "baseline"
+
 // notSlower allows 5% for noise.
 const notSlower = 0.95
 
@@ -26,6 +29,7 @@ type row struct {
 	name     string
 	data     *dataset
 	burden   *dataset // If set, Kermes holds this too, and its one rival is Kermes without it.
+	baseline load     // If set, the one rival is Kermes under this load. Rows that share data all have one, or none.
 	flags    []string // For the servers. Rows that share data have the same.
 	before   []fill   // Loaded before each run, untimed, for a load that uses up data.
 	load     load
@@ -81,8 +85,11 @@ func (b *bench) measureSpeed(targets []*target) {
 func (b *bench) measureGroup(rows []*row) {
 	data, burden := rows[0].data, rows[0].burden
 	names, programs := b.servers, b.servers
-	if burden != nil {
+	if burden != nil || rows[0].baseline != nil {
 		names, programs = []string{kermes, "unburdened"}, []string{kermes, kermes}
+		if burden == nil {
+			names[1] = baseline
+		}
 		if !slices.Contains(b.servers, kermes) {
 			return
 		}
@@ -96,6 +103,7 @@ func (b *bench) measureGroup(rows []*row) {
 		server, err := launch(programs[i], rows[0].flags...)
 		if err == nil {
 			defer server.stop()
+			server.name = name
 			err = server.load(*data...)
 		}
 		if err == nil && burden != nil && name == kermes {
@@ -157,7 +165,11 @@ func (c *contestant) run(r *row, requests int) (s sample, err error) {
 		stop.cpu, stop.err = c.cpuTime()
 		c.readInfo(&stop)
 	}
-	s.perSecond, s.p99, err = r.load(c, requests, begin, end)
+	load := r.load
+	if c.name == baseline {
+		load = r.baseline
+	}
+	s.perSecond, s.p99, err = load(c, requests, begin, end)
 	for _, err := range []error{err, start.err, stop.err} {
 		if err != nil {
 			return s, err

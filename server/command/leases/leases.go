@@ -17,18 +17,21 @@ import (
 
 type handlers struct {
 	*executor.Executor
-	counts struct{ refreshes, waits, refused int64 }
+	hit    []byte // what comes before the value
+	counts counts
 }
+
+type counts struct{ refreshes, waits, refused int64 }
 
 // Family returns the commands, and adds their figures to INFO.
 //
 // LEASE.GET is not Write, so that its hits go on while writes are paused, paced or
 // refused. It is not ReadOnly either, or cluster clients would send it to replicas.
 func Family(e *executor.Executor) command.Family {
-	h := &handlers{Executor: e}
+	h := &handlers{Executor: e, hit: []byte("*2\r\n$3\r\nhit\r\n")}
 	e.Info.Add(info.Stats, h.report)
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, func() {
-		*h, e.Leases.Stats = handlers{Executor: e}, lease.Stats{}
+		h.counts, e.Leases.Stats = counts{}, lease.Stats{}
 	})
 	return command.Family{Group: "string", ACL: command.ACLString | command.ACLWrite, Specs: []*command.Spec{{
 		Name: "lease.get", Since: info.Version, Summary: "Read a string, or else get the sole right to fill it.",
@@ -121,8 +124,7 @@ func (h *handlers) get(c *command.Call) error {
 		c.Reply.BulkString("refresh")
 		c.Reply.Bulk(h.Leases.Grant(c.DB, k.Name(), deadline))
 	default:
-		c.Reply.Array(2)
-		c.Reply.BulkString("hit")
+		c.Reply.Raw(h.hit)
 	}
 	return strings.ReplyValue(c, &k)
 }

@@ -11,6 +11,7 @@ package purge
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/kermes-db/kermes/server/acl"
 	"github.com/kermes-db/kermes/server/client"
@@ -29,6 +30,8 @@ const (
 	// A step scans keysPerStep keys, or deletes one, since that may free a large value.
 	keysPerStep = 128
 	stepsAtOnce = 16
+	// sliceTime is below a job's usual slice, since a request may wait for two, and for the compaction that a purge causes.
+	sliceTime = 100 * time.Microsecond
 )
 
 // purger is the handler's state, and the job.
@@ -36,6 +39,7 @@ type purger struct {
 	*executor.Executor
 	running []*purge
 	turn    int
+	rested  time.Duration // since when, by the executor's clock
 }
 
 // Family returns the command.
@@ -164,16 +168,19 @@ func (h *purger) Pending() bool { return len(h.running) > 0 && !h.WritersWait() 
 
 // Run implements executor.Job.
 func (h *purger) Run(more func() bool) {
+	began := h.Began()
+	slice := max(sliceTime, (began-h.rested)/4) // A busy server must not starve it.
 	for goOn := true; goOn && len(h.running) > 0; {
 		h.turn = (h.turn + 1) % len(h.running)
 		p := h.running[h.turn]
-		for p.cutOff = h.objection(p); goOn && !p.done(); goOn = more() {
+		for p.cutOff = h.objection(p); goOn && !p.done(); goOn = h.Since(began) < slice && more() {
 			h.step(p)
 		}
 		if p.done() {
 			h.finish(p)
 		}
 	}
+	h.rested = began + h.Since(began)
 }
 
 // objection is why a purge may not go on, or nil.
