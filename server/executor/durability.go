@@ -16,12 +16,16 @@ type receipt struct {
 
 // noteEffects is given the length that the client's output had before the command.
 func (e *Executor) noteEffects(c *client.Client, before int, changed bool) {
-	if !c.Wrote {
-		c.Wrote, e.writers = true, append(e.writers, c)
-	}
-	if changed && !c.Is(client.Muted) {
+	if e.NoteWriter(c); changed && !c.Is(client.Muted) {
 		sent := c.Conn.BytesOut()
 		e.receipts = append(e.receipts, receipt{c, sent + int64(before), sent + int64(c.Conn.Out.Len())})
+	}
+}
+
+// NoteWriter makes a client's next WAIT cover the effects so far, such as those of a job that worked for it.
+func (e *Executor) NoteWriter(c *client.Client) {
+	if !c.Wrote {
+		c.Wrote, e.writers = true, append(e.writers, c)
 	}
 }
 

@@ -14,18 +14,20 @@ type filter struct {
 	inexact bool
 }
 
-func (f *filter) countOf(hash uint64) *uint8 { return &f.counts[hash%uint64(len(f.counts))] }
+func (f *filter) countOf(name []byte) *uint8 {
+	return &f.counts[xxhash.Sum64(name)%uint64(len(f.counts))]
+}
 
-func (f *filter) mayHold(name []byte) bool { return *f.countOf(xxhash.Sum64(name)) != 0 }
+func (f *filter) mayHold(name []byte) bool { return *f.countOf(name) != 0 }
 
-func (f *filter) add(name string) {
-	if count := f.countOf(xxhash.Sum64String(name)); *count < math.MaxUint8 {
+func (f *filter) add(name []byte) {
+	if count := f.countOf(name); *count < math.MaxUint8 {
 		*count++
 	}
 }
 
-func (f *filter) remove(name string) {
-	if count := f.countOf(xxhash.Sum64String(name)); *count < math.MaxUint8 {
+func (f *filter) remove(name []byte) {
+	if count := f.countOf(name); *count < math.MaxUint8 {
 		*count--
 	} else {
 		f.inexact = true

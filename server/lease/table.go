@@ -8,7 +8,8 @@
 //   - The Table is a store.Observer, for the writes that change something.
 //   - The executor shows it each write command's keys, for those that do not,
 //     such as a DEL of the missing key.
-//   - What can hide a write from this node, such as a change of role, voids all.
+//   - What can hide a write from this node, a change of role or a slot
+//     move, voids all that it may touch.
 //
 // Expiry and eviction say nothing about the source, and leave a lease standing.
 // Voiding one too many costs a load but never a stale value, which is how memory
@@ -20,8 +21,10 @@ import (
 	"crypto/rand"
 	"math"
 	mathrand "math/rand/v2"
+	"slices"
 	"strconv"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
 )
@@ -29,12 +32,12 @@ import (
 const (
 	// NameLenMax is in bytes. It keeps one lease from taking the room of very many.
 	NameLenMax = 64 << 10
-	// bytesMax holds some 400,000 leases, each of them a load that is under way.
+	// bytesMax holds some 350,000 leases, each of them a load that is under way.
 	bytesMax = 64 << 20
 	// A small server gives leases one part in memoryShare of maxmemory, but at least bytesMin.
 	memoryShare = 16
 	bytesMin    = 4 * NameLenMax
-	// leaseBytes estimates a lease and its share of a shelf, without its name.
+	// leaseBytes estimates a lease and its share of a shelf, without the two copies of its name.
 	leaseBytes = 128
 	// retainedMax bounds the capacity of a shelf that is kept when it is empty.
 	retainedMax = 256
@@ -45,12 +48,12 @@ type Lease struct {
 	// Deadline is when it lapses, in Unix milliseconds.
 	Deadline int64
 
-	name   string
+	name   []byte
 	serial uint64
 	place  int // in its shelf's list
 }
 
-func (l *Lease) bytes() int { return leaseBytes + len(l.name) }
+func (l *Lease) bytes() int { return leaseBytes + 2*len(l.name) }
 
 // shelf is the leases of one database, so that a flush drops them in one step.
 type shelf struct {
@@ -79,13 +82,16 @@ type Table struct {
 	// A token is origin, which is random for each Table, and a serial number.
 	origin     string
 	lastSerial uint64
+	// The leases up to these serial numbers are void: all of them, and those of each hash slot.
+	voidUpTo     uint64
+	slotVoidUpTo []uint64
 
 	sweep sweep
 	token []byte           // scratch
 	keys  []command.KeyRef // scratch
 }
 
-// Init prepares the Table where it lies. Waiters is told of each lease that ends before its time.
+// Init prepares the Table where it lies. Waiters is told of each lease that ends.
 func (t *Table) Init(s *store.Store, waiters store.Waker) {
 	*t = Table{
 		store: s, waiters: waiters, shelves: make([]*shelf, len(s.DBs())), filter: &filter{},
@@ -100,7 +106,7 @@ func (t *Table) FitInto(maxMemory int64) {
 	}
 }
 
-// Len counts the leases, lapsed ones included until they are found.
+// Len counts the leases, with those that are over but have not been found yet.
 func (t *Table) Len() int { return t.count }
 
 // Bytes estimates their memory.
@@ -113,19 +119,29 @@ func (t *Table) Standing(db *store.DB, name []byte) *Lease {
 		return nil
 	}
 	l := s.byName[string(name)]
-	if l != nil && t.lapsed(l) {
-		t.remove(s, l, &t.Stats.Lapsed)
+	if l == nil || t.endIfOver(s, l) {
 		return nil
 	}
 	return l
 }
 
-func (t *Table) lapsed(l *Lease) bool { return l.Deadline <= t.store.Now() }
+// endIfOver ends a lease that has lapsed, or that was voided along with others.
+func (t *Table) endIfOver(s *shelf, l *Lease) (ended bool) {
+	switch {
+	case l.Deadline <= t.store.Now():
+		t.end(s, l, &t.Stats.Lapsed)
+	case l.serial <= t.voidUpTo, t.slotVoidUpTo != nil && l.serial <= t.slotVoidUpTo[slot.Of(l.name)]:
+		t.end(s, l, &t.Stats.Voided)
+	default:
+		return false
+	}
+	return true
+}
 
 // Grant leases a key for which Standing is nil. The token is valid until the next call.
 func (t *Table) Grant(db *store.DB, name []byte, deadline int64) (token []byte) {
 	t.lastSerial++
-	l := &Lease{Deadline: deadline, name: string(name), serial: t.lastSerial}
+	l := &Lease{Deadline: deadline, name: slices.Clone(name), serial: t.lastSerial}
 	// Twice what it takes at most, so that a lowered limit is reached without a pause.
 	for goal := max(t.limit-l.bytes(), t.bytes-2*l.bytes()); t.bytes > goal; {
 		t.shed()
@@ -136,7 +152,7 @@ func (t *Table) Grant(db *store.DB, name []byte, deadline int64) (token []byte) 
 		t.shelves[db.ID()] = s
 	}
 	l.place, s.list = len(s.list), append(s.list, l)
-	s.byName[l.name], s.earliest = l, min(s.earliest, deadline)
+	s.byName[string(name)], s.earliest = l, min(s.earliest, deadline)
 	t.filter.add(l.name)
 	t.account(s, 1, l.bytes())
 	t.Stats.Granted++
@@ -181,19 +197,12 @@ func (t *Table) surrender(db *store.DB, name, token []byte, outcome *int64) bool
 
 // end removes a lease and wakes those who wait for it.
 func (t *Table) end(s *shelf, l *Lease, outcome *int64) {
-	if t.lapsed(l) {
-		outcome = &t.Stats.Lapsed
-	}
-	t.remove(s, l, outcome)
-	t.waiters.KeyReady(s.db, []byte(l.name))
-}
-
-func (t *Table) remove(s *shelf, l *Lease, outcome *int64) {
 	*outcome++
+	t.waiters.KeyReady(s.db, l.name)
 	last := len(s.list) - 1
 	s.list[l.place], s.list[last].place = s.list[last], l.place
 	s.list[last], s.list = nil, s.list[:last]
-	delete(s.byName, l.name)
+	delete(s.byName, string(l.name))
 	t.filter.remove(l.name)
 	if t.account(s, -1, -l.bytes()); last == 0 && cap(s.list) > retainedMax {
 		t.shelves[s.db.ID()] = nil
@@ -236,6 +245,26 @@ func (t *Table) Writing(c *command.Call) {
 	if cap(keys) <= retainedKeysMax {
 		t.keys = keys
 	}
+}
+
+// VoidAll voids every lease.
+func (t *Table) VoidAll() {
+	t.voidUpTo = t.lastSerial
+	t.sweepAll()
+}
+
+// VoidSlots voids the leases on the keys of some hash slots.
+func (t *Table) VoidSlots(slots []int) {
+	if t.count == 0 {
+		return
+	}
+	if t.slotVoidUpTo == nil {
+		t.slotVoidUpTo = make([]uint64, slot.Count)
+	}
+	for _, number := range slots {
+		t.slotVoidUpTo[number] = t.lastSerial
+	}
+	t.sweepAll()
 }
 
 // KeyChanging implements store.Observer.

@@ -1,6 +1,7 @@
 package lease_test
 
 import (
+	"maps"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/server/lease"
 	"github.com/kermes-db/kermes/store"
 )
@@ -69,6 +71,12 @@ func TestTableAgreesWithAModel(t *testing.T) {
 			for key := range 400 {
 				delete(model, place{at.db, key})
 			}
+		case roll < 7503:
+			table.VoidAll()
+			clear(model)
+		case roll < 7550:
+			table.VoidSlots([]int{slot.Of(key)})
+			maps.DeleteFunc(model, func(p place, _ grant) bool { return slot.Of(name(p.key)) == slot.Of(key) })
 		case roll < 9000:
 			s.SetNow(s.Now() + 1)
 		default:
@@ -106,6 +114,17 @@ func TestAWalkMissesNoLeaseWhileOthersComeAndGo(t *testing.T) {
 			require.Equal(t, chosen(name(i)), table.Standing(db, name(i)) == nil, i)
 		}
 	}
+}
+
+func TestASlotMoveWakesOnlyItsWaiters(t *testing.T) {
+	table, s, woken := newTable(t)
+	for _, key := range []string{"{a}1", "{a}2", "{b}1"} {
+		table.Grant(s.DBs()[0], []byte(key), 100)
+	}
+	table.VoidSlots([]int{slot.Of([]byte("a"))})
+	table.Run(always)
+	assert.EqualValues(t, 2, *woken)
+	assert.Equal(t, 1, table.Len())
 }
 
 func TestAFlushEndsAWalk(t *testing.T) {

@@ -40,15 +40,14 @@ func (w *Walk) step(visit func(*Lease)) {
 
 // VoidSome takes a step of a Walk that is not Done, and voids the leases whose keys are chosen.
 func (t *Table) VoidSome(w *Walk, chosen func(name []byte) bool) {
-	var name []byte
 	w.step(func(l *Lease) {
-		if name = append(name[:0], l.name...); chosen(name) {
+		if chosen(l.name) && !t.endIfOver(w.shelf, l) {
 			t.end(w.shelf, l, &t.Stats.Voided)
 		}
 	})
 }
 
-// sweep finds the lapsed leases that nobody asks about.
+// sweep finds the leases that are over and that nobody asks about.
 type sweep struct {
 	walk      Walk
 	databases int // those below this number are still to come
@@ -59,6 +58,16 @@ func (t *Table) Tick() {
 	if t.count > 0 && !t.Pending() {
 		t.sweep.databases = len(t.shelves)
 	}
+}
+
+// sweepAll has a sweep look at every lease, so that the waiters of voided ones wake.
+func (t *Table) sweepAll() {
+	for _, s := range t.shelves {
+		if s != nil {
+			s.earliest = 0
+		}
+	}
+	t.Tick()
 }
 
 // Pending implements executor.Job.
@@ -75,9 +84,7 @@ func (t *Table) Run(more func() bool) {
 			continue
 		}
 		w.step(func(l *Lease) {
-			if t.lapsed(l) {
-				t.remove(w.shelf, l, &t.Stats.Lapsed)
-			} else {
+			if !t.endIfOver(w.shelf, l) {
 				w.shelf.earliest = min(w.shelf.earliest, l.Deadline)
 			}
 		})

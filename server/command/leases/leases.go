@@ -29,6 +29,8 @@ type counts struct{ refreshes, waits, refused int64 }
 // refused. It is not ReadOnly either, or cluster clients would send it to replicas.
 func Family(e *executor.Executor) command.Family {
 	h := &handlers{Executor: e, hit: []byte("*2\r\n$3\r\nhit\r\n")}
+	e.Hooks.RoleChanged = append(e.Hooks.RoleChanged, e.Leases.VoidAll)
+	e.Hooks.SlotsMoved = append(e.Hooks.SlotsMoved, e.Leases.VoidSlots)
 	e.Info.Add(info.Stats, h.report)
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, func() {
 		h.counts, e.Leases.Stats = counts{}, lease.Stats{}
@@ -131,7 +133,11 @@ func (h *handlers) get(c *command.Call) error {
 
 // refusal is why a key cannot be leased, or nil.
 func (h *handlers) refusal(name []byte) error {
-	if len(name) > lease.NameLenMax {
+	switch {
+	// Also on a writable one: the primary does not pass on a DEL of a missing key.
+	case h.Following():
+		return command.Error("READONLY You can't take a lease on a replica.")
+	case len(name) > lease.NameLenMax:
 		return command.Error("ERR a key of more than 64 KB cannot be leased")
 	}
 	return nil

@@ -46,6 +46,7 @@ type purger struct {
 func Family(e *executor.Executor) command.Family {
 	h := &purger{Executor: e}
 	e.AddJob(h)
+	e.Hooks.RoleChanged = append(e.Hooks.RoleChanged, h.stopOnReplica)
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("delmatch_in_progress", len(h.running)) })
 	return command.Family{Group: "generic", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "delmatch", Since: info.Version, Summary: "Remove the keys that match a pattern, holding up only the caller.",
@@ -89,6 +90,7 @@ func (h *purger) delMatch(c *command.Call) error {
 	h.running = append(h.running, p)
 	h.Store.Observe(h)
 	return c.Block(command.Wait{Resume: func(c *command.Call) error {
+		h.NoteWriter(p.caller)
 		// The last slice may be one that the log could not keep.
 		if p.cutOff == nil {
 			p.cutOff = h.WriteRefusal()
@@ -188,7 +190,18 @@ func (h *purger) objection(p *purge) error {
 	if p.user != nil && (h.Users.Find(p.user.Name) != p.user || !p.user.Allows(p.call.Spec, p.call.Args)) {
 		return command.Error("NOPERM " + acl.Verdict{Reason: acl.DeniedCommand}.Message(p.user, p.call.Spec))
 	}
+	if h.Loading() {
+		return executor.ErrLoading
+	}
 	return h.WriteRefusal()
+}
+
+// stopOnReplica ends all purges, which would now delete a primary's keys behind its back.
+func (h *purger) stopOnReplica() {
+	for h.Following() && len(h.running) > 0 {
+		h.running[0].cutOff = command.Error("READONLY This server has become a replica.")
+		h.finish(h.running[0])
+	}
 }
 
 func (h *purger) finish(p *purge) {
