@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -33,6 +34,7 @@ func TestApplications(t *testing.T) {
 	}
 	for name, test := range map[string]func(t *testing.T, program string){
 		"go":          testGo,
+		"patterns":    testPatterns,
 		"bullmq":      nodeTest("bullmq.js"),
 		"ioredis":     nodeTest("ioredis.js"),
 		"node-redis":  nodeTest("node-redis.js"),
@@ -53,7 +55,21 @@ func TestApplications(t *testing.T) {
 }
 
 func testGo(t *testing.T, program string) {
-	runOn(t, harness.StartProgram(t, program), command(t, "go", "-C", "golang", "test", "-count=1", "-vet=off", "."))
+	runOn(t, harness.StartProgram(t, program), command(t, "go", "-C", "golang", "test", "-count=1", "-vet=off", "-skip", "^TestPattern", "."))
+}
+
+func testPatterns(t *testing.T, program string) {
+	if *onRedis {
+		t.Skip("some recipes use Kermes's own commands")
+	}
+	const redlockNodes = 5
+	var ports []string
+	for range redlockNodes {
+		ports = append(ports, strconv.Itoa(harness.StartProgram(t, program).Port))
+	}
+	recipes := command(t, "go", "-C", "golang", "test", "-count=1", "-vet=off", "-run", "^TestPattern", ".")
+	recipes.Env = append(recipes.Env, "KERMES_NODE_PORTS="+strings.Join(ports, " "))
+	runOn(t, harness.StartProgram(t, program), recipes)
 }
 
 func nodeTest(script string) func(*testing.T, string) {
