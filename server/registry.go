@@ -21,6 +21,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/saving"
 	"github.com/kermes-db/kermes/server/command/scripts"
 	"github.com/kermes-db/kermes/server/command/sets"
+	"github.com/kermes-db/kermes/server/command/slots"
 	"github.com/kermes-db/kermes/server/command/sorting"
 	"github.com/kermes-db/kermes/server/command/standalone"
 	"github.com/kermes-db/kermes/server/command/streams"
@@ -82,6 +83,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		sorting.Family(e),
 		streams.Family(),
 		standalone.Cluster(),
+		slots.Family(e),
 		standalone.Modules(),
 		strings.Family(),
 		transactions.Family(e),

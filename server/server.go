@@ -110,7 +110,7 @@ func open(options Options) (*Server, error) {
 	}
 
 	fitContainer(cfg, log, options.MemoryLimit)
-	data := store.New(cfg.Databases, valueTypes()...)
+	data := newStore(cfg)
 	if cfg.DisableTHP {
 		data.Arena.DisableHugePages()
 	}
@@ -132,6 +132,13 @@ func open(options Options) (*Server, error) {
 	}
 	go s.run()
 	return s, nil
+}
+
+func newStore(cfg *config.Config) *store.Store {
+	if cfg.ClusterEnabled {
+		return store.NewBySlot(valueTypes()...)
+	}
+	return store.New(cfg.Databases, valueTypes()...)
 }
 
 // fitContainer has clients get an error where the kernel would kill the server.

@@ -162,25 +162,25 @@ func (db *DB) Names(yield func([]byte) bool) {
 	}
 }
 
-// Scan finds about count keys from cursor on, as table.Scan does, and deletes the
-// expired ones. It returns the next cursor and the others' names and types,
-// which must be read before the store changes.
-func (db *DB) Scan(cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
+// Scan finds about count keys from cursor on, in one slot or in AllSlots, as table.Scan does,
+// and deletes the expired ones. It returns the next cursor and the others' names and
+// types, which must be read before the store changes.
+func (db *DB) Scan(slot int, cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
 	s := db.store
-	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
-	return cursor, db.unexpired(s.entries)
-}
-
-func (db *DB) unexpired(entries []table.Entry) iter.Seq2[[]byte, TypeID] {
-	s, live := db.store, entries[:0]
-	for _, e := range entries {
+	if slot == AllSlots {
+		s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
+	} else {
+		s.entries, cursor = db.keys.ScanSlot(slot, cursor, count, s.entries[:0])
+	}
+	live := s.entries[:0]
+	for _, e := range s.entries {
 		if !s.Expired(e.Deadline()) {
 			live = append(live, e)
 		} else if !s.HoldExpired {
 			db.expireEntry(e)
 		}
 	}
-	return func(yield func([]byte, TypeID) bool) {
+	return cursor, func(yield func([]byte, TypeID) bool) {
 		for _, e := range live {
 			if !yield(e.Key(), body(e.Value()).typeID()) {
 				return

@@ -19,7 +19,7 @@ func TestLargeScratchIsReleased(t *testing.T) {
 	k := db.Write(longName)
 	k.ReplaceInline(TypeString, 0, 0, 1)
 	s.SetNow(2)
-	db.Scan(0, 2*keys)
+	db.Scan(AllSlots, 0, 2*keys)
 	db.Prefetch([][]byte{longName}, 1)
 	assert.Greater(t, cap(s.entries), keys)
 

@@ -8,9 +8,12 @@ import (
 )
 
 // NewBySlot returns a cluster node's store: one database, which can count, list
-// and delete the keys of a slot without looking at the others. The methods in
-// this file are only for such a store.
+// and delete the keys of a slot without looking at the others. Only such a store
+// may be asked about a slot.
 func NewBySlot(types ...Type) *Store { return newStore(1, true, types) }
+
+// AllSlots stands for the whole database, in any store.
+const AllSlots = -1
 
 // slotLens is the number of keys in each slot.
 type slotLens [slot.Count]int
@@ -24,11 +27,19 @@ func (space *keyspace) countInSlot(hash table.Hash, delta int) {
 // SlotLen is Len for one slot.
 func (db *DB) SlotLen(number int) int { return db.slotLens[number] }
 
-// ScanSlot is Scan for one slot.
-func (db *DB) ScanSlot(number int, cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
-	s := db.store
-	s.entries, cursor = db.keys.ScanSlot(number, cursor, count, s.entries[:0])
-	return cursor, db.unexpired(s.entries)
+// NamesIn is Names for one slot or for AllSlots.
+func (db *DB) NamesIn(number int) iter.Seq[[]byte] {
+	const batch = 256
+	if number == AllSlots {
+		return db.Names
+	}
+	return func(yield func([]byte) bool) {
+		for k := range db.SlotKeys(number, batch) {
+			if !db.store.Expired(k.Deadline()) && !yield(k.name) {
+				return
+			}
+		}
+	}
 }
 
 // SlotKeys yields the keys of a slot, expired ones included, and reads about

@@ -7,6 +7,7 @@ package blocking
 
 import (
 	"container/heap"
+	"maps"
 	"slices"
 
 	"github.com/kermes-db/kermes/server/client"
@@ -25,6 +26,14 @@ type Waiter struct {
 	bytes  []byte // behind Command.Args
 	alarm  int64  // the earlier of the deadline and the retry, if any
 	slot   int    // in the heap of alarms, if there is one
+}
+
+// FirstKey returns one of the keys that it waits for, if it waits for any.
+func (w *Waiter) FirstKey() (name []byte, found bool) {
+	if len(w.places) == 0 {
+		return nil, false
+	}
+	return w.places[0].line.name, true
 }
 
 // place is a waiter's position in one key's line.
@@ -81,6 +90,9 @@ func (r *Room) Counts() Counts {
 	}
 	return counts
 }
+
+// All lists the waiters.
+func (r *Room) All() []*Waiter { return slices.Collect(maps.Values(r.waiters)) }
 
 // Of returns what a client is blocked on, or nil.
 func (r *Room) Of(c *client.Client) *Waiter { return r.waiters[c] }

@@ -24,6 +24,8 @@ const (
 	Subscribed // to any channel or pattern
 	Tracking
 	NoTouch
+	// Asking is a client that may use a slot which is being imported.
+	Asking
 	ReplyOff
 	ReplySkip     // no reply to the running command
 	ReplySkipNext // no reply to the next one
@@ -56,6 +58,8 @@ type Client struct {
 	Ready bool
 	// Running is true while one of its commands is.
 	Running bool
+	// ReadsReplica is true after READONLY. It is no flag, since such reads take the short path.
+	ReadsReplica bool
 	// Wrote is true from a command with effects until Executor.TakeWriters.
 	Wrote bool
 

@@ -17,6 +17,8 @@ const (
 type Queue struct {
 	// Refused is set when a command could not be queued, which dooms the transaction.
 	Refused bool
+	// Slot is that of their keys, in a cluster, once EXEC has been routed.
+	Slot int
 
 	commands []queued
 	args     [][]byte

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/kermes-db/kermes/encoding/number"
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/table"
 )
@@ -101,6 +102,15 @@ func Range(start, stop int64, length int) (first, count int) {
 		return 0, 0
 	}
 	return int(start), int(stop-start) + 1
+}
+
+// Slot parses the number of a cluster's slot.
+func Slot(arg []byte) (int, error) {
+	n, err := Int(arg)
+	if err != nil || n < 0 || n >= slot.Count {
+		return 0, Error("ERR Invalid or out of range slot")
+	}
+	return int(n), nil
 }
 
 // DBAt parses a database number.

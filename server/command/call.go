@@ -24,6 +24,8 @@ type Call struct {
 	// Rewritten says that the handler has seen to its own effects. Otherwise a
 	// Write command that changed anything is propagated as it came.
 	Rewritten bool
+	// Unclustered is set by NotInCluster. Whoever reads it clears it before the call.
+	Unclustered bool
 }
 
 // Now is the time in Unix milliseconds. It stands still during a command,
@@ -33,6 +35,29 @@ func (c *Call) Now() int64 { return c.DB.Store().Now() }
 // Replayed reports whether the command comes from a log. It was accepted once, so
 // today's limits do not apply, and Redis logs some forms that it refuses from a client.
 func (c *Call) Replayed() bool { return c.DB.Store().KeepExpired }
+
+// NotInCluster is for a call that a cluster does not allow. It returns the refusal there, and nil elsewhere.
+func (c *Call) NotInCluster(refusal Error) error {
+	if c.Unclustered = true; c.Config.ClusterEnabled {
+		return refusal
+	}
+	return nil
+}
+
+// RequestBytes is the size of the command in RESP.
+func (c *Call) RequestBytes() int64 {
+	header := func(n int) (size int) {
+		for size = len("$0\r\n"); n >= 10; n /= 10 {
+			size++
+		}
+		return size
+	}
+	size := header(len(c.Args))
+	for _, arg := range c.Args {
+		size += header(len(arg)) + len(arg) + len("\r\n")
+	}
+	return int64(size)
+}
 
 // PropagateAs begins an effect that replicas and the log get instead of the
 // command itself. It may be called several times.

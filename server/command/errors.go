@@ -22,6 +22,7 @@ const (
 	ErrNaNOrInf    Error = "ERR increment would produce NaN or Infinity"
 	ErrNoSuchKey   Error = "ERR no such key"
 	ErrDBIndex     Error = "ERR DB index is out of range"
+	ErrNoCluster   Error = "ERR This instance has cluster support disabled"
 	ErrTooLong     Error = "ERR string exceeds maximum allowed size (proto-max-bulk-len)"
 )
 

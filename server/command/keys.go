@@ -93,6 +93,15 @@ func (s *Spec) KeysOf(args [][]byte, found []KeyRef) ([]KeyRef, bool) {
 	return found, true
 }
 
+// RoutedKeys is KeysOf for what decides on which node of a cluster a call runs.
+// Shard channels do, except when they are being left.
+func (s *Spec) RoutedKeys(args [][]byte, found []KeyRef) ([]KeyRef, bool) {
+	if len(s.Keys) == 0 || s.Keys[0].Flags&NotKey != 0 && s.Channels == NoChannels {
+		return found, true
+	}
+	return s.KeysOf(args, found)
+}
+
 // span returns the first and last position, which cross if there are no keys.
 func (k *KeySpec) span(args [][]byte) (first, last int, ok bool) {
 	if first = k.begin(args); first == 0 {
@@ -157,6 +166,9 @@ func planPrefetch(keys Keys, collections bool) prefetchPlan {
 	}
 	return plan
 }
+
+// KeyPosition is where a command has its one key, or 0 if its keys are not so simple.
+func (s *Spec) KeyPosition() int { return s.prefetch.onlyKey }
 
 // OnlyKey returns the position of a command's one key, with the most that a call
 // may do with it, or 0 if its keys are not so simple.

@@ -7,6 +7,8 @@ import (
 
 	"github.com/kermes-db/kermes/encoding/glob"
 	"github.com/kermes-db/kermes/encoding/number"
+	"github.com/kermes-db/kermes/encoding/slot"
+	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/table"
 )
 
@@ -33,6 +35,14 @@ func NewPattern(glob []byte) Pattern { return Pattern{glob, string(glob) != "*"}
 
 // Matches reports whether a name passes.
 func (p Pattern) Matches(name []byte) bool { return !p.filters || glob.Match(p.glob, name) }
+
+// SlotOf returns the one slot of a cluster that can hold matches, or store.AllSlots.
+func (c *Call) SlotOf(p Pattern) int {
+	if number, single := slot.OfPattern(p.glob); single && p.filters && c.Config.ClusterEnabled {
+		return number
+	}
+	return store.AllSlots
+}
 
 // ScanOptions is what follows the cursor in the SCAN family.
 type ScanOptions struct {

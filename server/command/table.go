@@ -18,15 +18,15 @@ const (
 
 // Table is one server's commands.
 type Table struct {
-	named []slot           // by name
+	named []namedSpec      // by name
 	gone  map[string]*Spec // by the names that Rename took away
 	byID  []*Spec
-	index [slotCount]slot
-	last  slot // as the client spelled it; pipelines repeat themselves
+	index [slotCount]namedSpec
+	last  namedSpec // as the client spelled it; pipelines repeat themselves
 	spell [nameLenMax]byte
 }
 
-type slot struct {
+type namedSpec struct {
 	name []byte
 	spec *Spec
 }
@@ -56,7 +56,7 @@ func (t *Table) add(spec *Spec, family Family) {
 			spec.complete(nil, family)
 		}
 		t.number(spec)
-		t.named = slices.Insert(t.named, at, slot{[]byte(spec.Name), spec})
+		t.named = slices.Insert(t.named, at, namedSpec{[]byte(spec.Name), spec})
 	case len(subcommands) == 0:
 		panic("command: " + spec.Name + " is declared twice")
 	case spec.Arity != 0:
@@ -90,13 +90,13 @@ func (s *Spec) complete(parent *Spec, family Family) {
 }
 
 func (t *Table) position(name string) (at int, exists bool) {
-	return slices.BinarySearchFunc(t.named, name, func(s slot, name string) int {
+	return slices.BinarySearchFunc(t.named, name, func(s namedSpec, name string) int {
 		return strings.Compare(string(s.name), name)
 	})
 }
 
 func (t *Table) reindex() {
-	t.index, t.last = [slotCount]slot{}, slot{}
+	t.index, t.last = [slotCount]namedSpec{}, namedSpec{}
 	for _, s := range t.named {
 		at := xxhash.Sum64(s.name)
 		for t.index[at%slotCount].spec != nil {
@@ -123,7 +123,7 @@ func (t *Table) Rename(from, to string) error {
 	t.named, t.gone[from] = slices.Delete(t.named, at, at+1), spec
 	if to != "" {
 		at, _ = t.position(to)
-		t.named = slices.Insert(t.named, at, slot{[]byte(to), spec})
+		t.named = slices.Insert(t.named, at, namedSpec{[]byte(to), spec})
 	}
 	t.reindex()
 	return nil
@@ -183,7 +183,7 @@ func (t *Table) search(name []byte) *Spec {
 	for t.index[at%slotCount].spec != nil && string(t.index[at%slotCount].name) != string(folded) {
 		at++
 	}
-	t.last = slot{append(t.spell[:0], name...), t.index[at%slotCount].spec}
+	t.last = namedSpec{append(t.spell[:0], name...), t.index[at%slotCount].spec}
 	return t.last.spec
 }
 

@@ -132,7 +132,11 @@ type Config struct {
 	LoadingEventsIntervalBytes int
 	PropagationErrorBehavior   string
 
-	ClusterEnabled bool
+	ClusterEnabled                  bool
+	ClusterAllowReadsWhenDown       bool
+	ClusterAllowPubSubShardWhenDown bool
+	ClusterSlotStats                SlotStats
+	ClusterCompatibilitySampleRatio int // percent
 
 	Replication Replication
 

@@ -83,7 +83,7 @@ func Load(args []string, stdin io.Reader) (*Config, []Notice, error) {
 		return nil, nil, err
 	}
 	c.AppendOnly = c.AppendOnly || c.PersistsByDefault()
-	return c, l.notices, nil
+	return c, append(l.notices, c.limitDatabases()...), nil
 }
 
 // splitArguments turns each option into a line of configuration.

@@ -35,6 +35,7 @@ func (c *Config) sections() []section {
 		{"Persistence", c.persistenceSettings()},
 		{"Replication", c.replicationSettings()},
 		{"Cluster", clusterSettings()},
+		{"Cluster: serving slots", c.routingSettings()},
 	}
 }
 
@@ -228,8 +229,6 @@ func clusterSettings() []setting {
 		refused("cluster-enabled", "no", boolean(), noCluster).is(immutable),
 		later("cluster-config-file", "nodes.conf", text()).is(immutable),
 		later("cluster-port", "0", integer(0, portMax)).is(immutable),
-		later("cluster-allow-pubsubshard-when-down", "yes", boolean()),
-		later("cluster-allow-reads-when-down", "no", boolean()),
 		later("cluster-allow-replica-migration", "yes", boolean()),
 		later("cluster-announce-bus-port", "0", integer(0, portMax)),
 		later("cluster-announce-hostname", "", hostName("-.")),
@@ -237,7 +236,6 @@ func clusterSettings() []setting {
 		later("cluster-announce-ip", "", hostName("-.:")),
 		later("cluster-announce-port", "0", integer(0, portMax)),
 		later("cluster-announce-tls-port", "0", integer(0, portMax)),
-		later("cluster-compatibility-sample-ratio", "0", integer(0, 100)),
 		later("cluster-link-sendbuf-limit", "0", unsignedSize()),
 		later("cluster-migration-barrier", "1", integer(0, int32Max)),
 		later("cluster-node-timeout", "15000", integer(0, int64Max)),
@@ -250,6 +248,5 @@ func clusterSettings() []setting {
 		later("cluster-slot-migration-max-archived-tasks", "32", integer(1, int32Max)).is(hidden),
 		later("cluster-slot-migration-sync-buffer-drain-timeout", "60000", integer(0, int64Max)).is(hidden),
 		later("cluster-slot-migration-write-pause-timeout", "10000", integer(0, int64Max)),
-		later("cluster-slot-stats-enabled", "no", choices("no yes cpu net mem")),
 	}
 }

@@ -145,7 +145,7 @@ func (e *Executor) forget(c *client.Client) {
 func (e *Executor) Reset(c *client.Client) {
 	e.forget(c)
 	c.Flags &^= client.ReplyOff | client.ReplySkipNext | client.NoTouch
-	c.NoEvict = false
+	c.NoEvict, c.ReadsReplica = false, false
 	c.DB, c.Name = e.Store.DBs()[0], ""
 	c.Conn.Out.SetProtocol(2)
 	e.logOut(c)

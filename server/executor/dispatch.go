@@ -1,11 +1,13 @@
 package executor
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/routing"
 )
 
 // errorCodesMax bounds INFO's error counts, since scripts can make up codes.
@@ -15,7 +17,7 @@ const errorCodesMax = 128
 func (e *Executor) dispatch(c *client.Client, spec *command.Spec, args [][]byte) {
 	c.LastCommand = spec
 	if c.Flags&^client.Restricted == 0 && spec != nil && spec.Flags&e.guarded == 0 && e.busy == nil && !e.Memory.Over() &&
-		(c.Flags == 0 || c.User.Allows(spec, args)) {
+		(c.Flags == 0 || c.User.Allows(spec, args)) && (e.router == nil || e.router.Plainly(c, spec, args)) {
 		c.Running = true
 		if wait, _ := e.invoke(c, spec, spec.Run, args, &c.Conn.Out); wait != nil {
 			e.block(c, spec, args, wait)
@@ -61,6 +63,10 @@ func (e *Executor) dispatchSlowly(c *client.Client, spec *command.Spec, args [][
 	}
 	if !c.Is(client.Blocked) {
 		c.Flags &^= client.ReplySkip
+		// ASKING lasts for one command or transaction.
+		if c.Is(client.Asking) && !c.Is(client.InMulti) && (spec == nil || spec.FullName != "asking") {
+			c.Flags &^= client.Asking
+		}
 	}
 	c.EndCommand()
 	if c.Is(client.Bulky) {
@@ -122,6 +128,9 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 	if err := e.checkAccess(c, spec, args); err != nil {
 		return err
 	}
+	if err := e.checkRoute(c, spec, args); err != nil {
+		return err
+	}
 	switch {
 	case e.outOfMemoryFor(c, spec, args):
 		return ErrOutOfMemory
@@ -149,7 +158,9 @@ func (e *Executor) reject(c *client.Client, args [][]byte, err error) {
 	}
 	if spec != nil && spec.FullName == "exec" {
 		e.EndTransaction(c)
-		err = command.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(command.ErrorText(err), "ERR "))
+		if _, routed := errors.AsType[routing.Refusal](err); !routed {
+			err = command.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(command.ErrorText(err), "ERR "))
+		}
 	} else if c.Is(client.InMulti) {
 		c.Queue.Refused = true
 	}

@@ -83,7 +83,9 @@ type Executor struct {
 	receipts     []receipt // of this turn
 	writers      []*client.Client
 	role         Role
-	primary      *PrimaryLink // nil unless there is one
+	primary      *PrimaryLink    // nil unless there is one
+	router       *routing.Router // nil outside a cluster
+	dropper      *routing.Dropper
 	lastError    string
 
 	jobs     []Job
@@ -159,7 +161,7 @@ func New(cfg *config.Config, log *logging.Logger, s *store.Store) (*Executor, er
 		return nil, err
 	}
 	if cfg.ClusterEnabled {
-		e.Routes = &routing.Table{}
+		e.startRouting()
 	}
 	e.Hub, s.BeforeStringChange = hub, hub.Settle
 	e.Tracker, e.frames = tracking.New(s, e), e.newFrames()

@@ -117,7 +117,7 @@ func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
 	err := spec.Run(&f.call)
 	frames.depth = 0
 	// Before version 7 Redis logged whole scripts, and those may fail after they have written.
-	if err != nil && !runsScript(spec) {
+	if err != nil && !RunsScript(spec) {
 		return fmt.Errorf("%w (%s: %s)", ErrReplayFailed, spec.FullName, command.ErrorText(err))
 	}
 	return nil
@@ -125,9 +125,10 @@ func (r *Replayer) run(spec *command.Spec, args [][]byte) error {
 
 func needsNoConnection(spec *command.Spec) bool {
 	return spec.FullName == "select" || spec.FullName == "ping" || spec.FullName == "script|load" || spec.FullName == "script|flush" ||
-		runsScript(spec) || spec.Flags&(command.ReadOnly|command.MayReplicate) != 0
+		RunsScript(spec) || spec.Flags&(command.ReadOnly|command.MayReplicate) != 0
 }
 
-func runsScript(spec *command.Spec) bool {
+// RunsScript reports whether a command is EVAL, FCALL or one of their kin.
+func RunsScript(spec *command.Spec) bool {
 	return spec.ACL&command.ACLScripting != 0 && spec.Parent == nil && spec.Subcommands == nil
 }

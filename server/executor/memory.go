@@ -34,7 +34,7 @@ func (e *Executor) outOfMemoryFor(c *client.Client, spec *command.Spec, args [][
 
 func (e *Executor) needsMemory(spec *command.Spec, args [][]byte) bool {
 	const excused = scripting.Undeclared | scripting.NoWrites | scripting.AllowOOM
-	return spec.Flags&command.DenyOOM != 0 || runsScript(spec) && e.Hooks.ScriptFlags(spec, args)&excused == 0
+	return spec.Flags&command.DenyOOM != 0 || RunsScript(spec) && e.Hooks.ScriptFlags(spec, args)&excused == 0
 }
 
 func (e *Executor) makeRoom(c *client.Client) bool {

@@ -142,7 +142,7 @@ func (e *Executor) mustWait(c *client.Client, spec *command.Spec, args [][]byte)
 
 // mayChange reports whether a command has one of the flags, or may run one that has.
 func (e *Executor) mayChange(c *client.Client, spec *command.Spec, args [][]byte, flags command.Flags) bool {
-	if runsScript(spec) {
+	if RunsScript(spec) {
 		return spec.Flags&command.ReadOnly == 0 && e.Hooks.ScriptFlags(spec, args)&scripting.NoWrites == 0
 	}
 	if c.Is(client.InMulti) && spec.FullName == "exec" {

@@ -51,7 +51,7 @@ func (e *Executor) obey(c *client.Client, spec *command.Spec, args [][]byte) {
 		s.KeepExpired, call.MayBlock = true, false
 		e.invoke(c, spec, spec.Run, args, &link.replies)
 		s.KeepExpired, call.MayBlock = false, true
-		if e.Stats.ErrorReplies > errorsBefore && !runsScript(spec) {
+		if e.Stats.ErrorReplies > errorsBefore && !RunsScript(spec) {
 			err = fmt.Errorf("%w (%s: %s)", ErrReplayFailed, spec.FullName, e.lastError)
 		}
 		link.replies.Reset()

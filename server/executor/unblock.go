@@ -48,9 +48,12 @@ func (e *Executor) retry(w *blocking.Waiter) {
 	}
 }
 
-// rejectWaiter ends the wait of a client whose user has lost the right to its command.
+// rejectWaiter ends the wait of a client whose user has lost the right to its command, or whose keys have left.
 func (e *Executor) rejectWaiter(w *blocking.Waiter) bool {
 	err := e.checkAccess(w.Client, w.Spec, w.Command.Args)
+	if err == nil {
+		err = e.checkRoute(w.Client, w.Spec, w.Command.Args)
+	}
 	if err == nil {
 		return false
 	}
@@ -67,7 +70,7 @@ func (e *Executor) release(w *blocking.Waiter) {
 		c.Conn.Throttle(false)
 	}
 	e.Waiting.Remove(w)
-	c.Flags &^= client.ReplySkip
+	c.Flags &^= client.ReplySkip | client.Asking
 	c.LastActive = e.Store.Now()
 	c.Conn.WantFlush()
 	e.enqueue(c)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kermes-db/kermes/encoding/glob"
 	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/prefixes"
 )
@@ -49,6 +50,7 @@ type Broker struct {
 	patterns prefixes.Index[*topic] // so that a message meets only the patterns that it may match
 	clients  map[*client.Client]*subscriptions
 	frame    []byte
+	bySlot   map[int]map[*topic]struct{} // the shard channels, after IndexBySlot
 }
 
 // NewBroker returns a Broker with no subscribers.
@@ -67,6 +69,8 @@ func (b *Broker) Subscribe(c *client.Client, kind Kind, name []byte) {
 		t = &topic{name: slices.Clone(name)}
 		if b.topics[kind][string(name)] = t; kind == Pattern {
 			b.patterns.Add(glob.LiteralPrefix(name), t)
+		} else if kind == Shard && b.bySlot != nil {
+			b.indexShardChannel(t)
 		}
 	}
 	own := b.clients[c]
@@ -102,6 +106,8 @@ func (b *Broker) Unsubscribe(c *client.Client, kind Kind, name []byte) {
 	if t.subscribers = slices.Delete(t.subscribers, last, last+1); last == 0 {
 		if delete(b.topics[kind], string(name)); kind == Pattern {
 			b.patterns.Remove(glob.LiteralPrefix(name), t)
+		} else if kind == Shard && b.bySlot != nil {
+			delete(b.bySlot[slot.Of(name)], t)
 		}
 	}
 	if len(own.places[Channel])+len(own.places[Pattern])+len(own.places[Shard]) == 0 {

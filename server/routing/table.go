@@ -35,11 +35,21 @@ type Route struct {
 // Table has the route of each slot. The zero Table is a cluster that is down and has no slots assigned.
 type Table struct {
 	up bool
-	// settled has a bit for each slot that is owned and not migrating. It is all that
-	// most commands look at, and stays in the first-level cache, as the routes would not.
-	settled [slot.Count / 64]uint64
-	routes  [slot.Count]Route
-	moved   []int
+	// The slots that are owned and not migrating, and the replicated ones. They are all that
+	// most commands look at, and stay in the first-level cache, as the routes would not.
+	settled, mirrored bits
+	routes            [slot.Count]Route
+	moved             []int
+}
+
+type bits [slot.Count / 64]uint64
+
+func (b *bits) has(number int) bool { return b[uint(number)%slot.Count/64]>>(uint(number)%64)&1 != 0 }
+
+func (b *bits) set(number int, on bool) {
+	if b[number/64] &^= 1 << (number % 64); on {
+		b[number/64] |= 1 << (number % 64)
+	}
 }
 
 // Up reports whether the cluster's state is ok.
@@ -61,16 +71,15 @@ func (t *Table) Set(number int, route Route) {
 	if route.Share != old.Share || route.Importing != old.Importing || (route.MigratingTo == nil) != (old.MigratingTo == nil) {
 		t.moved = append(t.moved, number)
 	}
-	t.settled[number/64] &^= 1 << (number % 64)
-	if route.Share == Owned && route.MigratingTo == nil {
-		t.settled[number/64] |= 1 << (number % 64)
-	}
+	t.settled.set(number, route.Share == Owned && route.MigratingTo == nil)
+	t.mirrored.set(number, route.Share == Replicated)
 }
 
 // Serves reports whether any command on the slot's keys may run, with no further check.
-func (t *Table) Serves(number int) bool {
-	return t.settled[uint(number)/64%uint(len(t.settled))]>>(uint(number)%64)&1 != 0 && t.up
-}
+func (t *Table) Serves(number int) bool { return t.settled.has(number) && t.up }
+
+// mirrors is Serves for the reads of a client that has sent READONLY.
+func (t *Table) mirrors(number int) bool { return t.mirrored.has(number) && t.up }
 
 // TakeMoved returns the slots in which this node's share has changed since the
 // last call, or that have begun or ceased to migrate or be imported.

@@ -60,6 +60,7 @@ type endpoints struct {
 	fd             int
 	remote, local  string
 	unix, loopback bool
+	secure         bool
 }
 
 func tcpEndpoints(fd int, remote, local netip.AddrPort) endpoints {
@@ -91,6 +92,9 @@ func (c *Conn) LocalAddr() string { return c.local }
 
 // IsUnix reports whether the client came through a Unix socket.
 func (c *Conn) IsUnix() bool { return c.unix }
+
+// IsTLS reports whether the client came through a TLS port.
+func (c *Conn) IsTLS() bool { return c.secure }
 
 // IsLoopback reports whether the client came from a loopback IP address.
 func (c *Conn) IsLoopback() bool { return c.loopback }

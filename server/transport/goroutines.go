@@ -157,6 +157,7 @@ func (g *guardedListener) startLink(socket net.Conn) *goroutineLink {
 	if remote, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		local, _ := socket.LocalAddr().(*net.TCPAddr)
 		l.endpoints = tcpEndpoints(fd, remote.AddrPort(), local.AddrPort())
+		l.endpoints.secure = l.pendingTLS != nil
 	} else {
 		l.endpoints = unixEndpoints(fd, g.owner.path)
 	}

@@ -2,6 +2,7 @@
 package connection
 
 import (
+	"math"
 	"strings"
 
 	"github.com/kermes-db/kermes/server/client"
@@ -80,6 +81,11 @@ func echo(c *command.Call) error {
 }
 
 func (h *handlers) selectDB(c *command.Call) error {
+	if id, err := command.IntIn(c.Args[1], math.MinInt32, math.MaxInt32); err == nil && id != 0 {
+		if err := c.NotInCluster("ERR SELECT is not allowed in cluster mode"); err != nil {
+			return err
+		}
+	}
 	db, err := c.DBAt(c.Args[1])
 	if err != nil {
 		return err

@@ -173,6 +173,7 @@ func (h *handlers) flagLetters(c *client.Client) string {
 	add(h.Watches.Spoiled(c), "d")
 	add(c.Is(client.Closing), "c")
 	add(c.Conn.IsUnix(), "U")
+	add(c.ReadsReplica, "r")
 	add(c.NoEvict, "e")
 	add(c.Is(client.NoTouch), "T")
 	return cmp.Or(letters, "N")

@@ -65,6 +65,9 @@ func awaitFreeing(c *command.Call, freedGoal int64) error {
 }
 
 func swapDB(c *command.Call) error {
+	if err := c.NotInCluster("ERR SWAPDB is not allowed in cluster mode"); err != nil {
+		return err
+	}
 	for i, which := range [...]string{"first", "second"} {
 		if _, err := command.IntIn(c.Args[1+i], math.MinInt32, math.MaxInt32); err != nil {
 			return command.Error("ERR invalid " + which + " DB index")

@@ -134,6 +134,9 @@ func renameKey(c *command.Call, replace bool) (renamed bool, err error) {
 }
 
 func move(c *command.Call) error {
+	if err := c.NotInCluster("ERR MOVE is not allowed in cluster mode"); err != nil {
+		return err
+	}
 	db, err := c.DBAt(c.Args[2])
 	if err != nil {
 		return err
@@ -168,6 +171,11 @@ func copyKey(c *command.Call) (err error) {
 			}
 		default:
 			return command.ErrSyntax
+		}
+	}
+	if db != c.DB {
+		if err := c.NotInCluster("ERR Copying to another database is not allowed in cluster mode"); err != nil {
+			return err
 		}
 	}
 	if db == c.DB && string(c.Args[1]) == string(c.Args[2]) {

@@ -24,7 +24,7 @@ func searchSpecs() []*command.Spec {
 
 func keys(c *command.Call) error {
 	pattern, header, count := command.NewPattern(c.Args[1]), c.Reply.Defer(), 0
-	for name := range c.DB.Names {
+	for name := range c.DB.NamesIn(c.SlotOf(pattern)) {
 		if c.Reply.Overflowed() {
 			break
 		}
@@ -46,7 +46,7 @@ func scan(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	next, found := c.DB.Scan(cursor, options.Count)
+	next, found := c.DB.Scan(c.SlotOf(options.Pattern), cursor, options.Count)
 	c.CommitExpiries()
 	c.ReplyCursor(next)
 	header, count := c.Reply.Defer(), 0

@@ -9,6 +9,7 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/pubsub"
+	"github.com/kermes-db/kermes/server/routing"
 	"github.com/kermes-db/kermes/store/effect"
 )
 
@@ -29,6 +30,10 @@ func Family(e *executor.Executor) command.Family {
 			h.subscriptionsChanged(c)
 		}
 	})
+	if e.Routes != nil {
+		e.Broker.IndexBySlot()
+		e.Hooks.SlotsMoved = append(e.Hooks.SlotsMoved, h.closeLostChannels)
+	}
 	return command.Family{Group: "pubsub", Specs: append(h.subscriptionSpecs(), h.otherSpecs()...)}
 }
 
@@ -93,6 +98,15 @@ func (h handlers) otherSpecs() []*command.Spec {
 func (h handlers) subscriptionsChanged(c *client.Client) {
 	h.ApplyOutputLimit(c)
 	h.events.Refresh()
+}
+
+// closeLostChannels ends the subscriptions to shard channels whose slots have left this shard.
+func (h handlers) closeLostChannels(moved []int) {
+	for _, number := range moved {
+		if h.Routes.Route(number).Share == routing.Foreign {
+			h.Broker.CloseSlot(number, h.subscriptionsChanged)
+		}
+	}
 }
 
 func (h handlers) subscribe(kind pubsub.Kind) func(*command.Call) error {

@@ -1,16 +1,19 @@
 package profiling
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/diagnostics"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/routing"
 )
 
 // hotKeys ranks keys by the time and the bytes of the commands that name them.
@@ -22,12 +25,20 @@ type hotKeys struct {
 
 type session struct {
 	hotKeysOptions
-	active              bool
-	began, ended        reading
-	byTime, byBytes     *diagnostics.Ranking // in nanoseconds and bytes; nil unless asked for
-	time, overhead      time.Duration
-	bytes, sampledBytes int64
+	active          bool
+	began, ended    reading
+	byTime, byBytes *diagnostics.Ranking // in nanoseconds and bytes; nil unless asked for
+	overhead        time.Duration
+	// Of all calls with keys, of those in the chosen slots, and of the samples among those.
+	all, inSlots, sampled cost
 }
+
+type cost struct {
+	time  time.Duration
+	bytes int64
+}
+
+func (c *cost) add(took time.Duration, bytes int64) { c.time, c.bytes = c.time+took, c.bytes+bytes }
 
 // reading is the time, and the process's use of the CPU until then.
 type reading struct {
@@ -72,7 +83,7 @@ func (h *hotKeys) start(c *command.Call) error {
 		return command.Error("ERR hotkey tracking session already in progress")
 	}
 	s := &session{active: true, began: takeReading()}
-	if err := s.parse(c.Args[2:]); err != nil {
+	if err := s.parse(c.Args[2:], h.Routes); err != nil {
 		return err
 	}
 	if s.cpu {
@@ -121,12 +132,15 @@ func (h *hotKeys) CallEnded(call *command.Call, took time.Duration, replyBytes i
 	if h.keys, _ = call.Spec.KeysOf(call.Args, h.keys[:0]); len(h.keys) == 0 || h.InScript() || call.Wait != nil {
 		return
 	}
-	s, bytes, shares := h.session, requestBytes(call.Args)+int64(replyBytes), int64(len(h.keys))
-	s.time, s.bytes = s.time+took, s.bytes+bytes
-	if rand.Int64N(s.sampleRatio) != 0 {
+	s, bytes, shares := h.session, call.RequestBytes()+int64(replyBytes), int64(len(h.keys))
+	s.all.add(took, bytes)
+	if s.slots != nil && !s.slots[slot.Of(call.Args[h.keys[0].Position])] {
 		return
 	}
-	s.sampledBytes += bytes
+	if s.inSlots.add(took, bytes); rand.Int64N(s.sampleRatio) != 0 {
+		return
+	}
+	s.sampled.add(took, bytes)
 	for _, key := range h.keys {
 		if s.cpu {
 			s.byTime.Add(call.Args[key.Position], int64(took)/shares)
@@ -138,23 +152,7 @@ func (h *hotKeys) CallEnded(call *command.Call, took time.Duration, replyBytes i
 	s.overhead += h.Since(h.Began())
 }
 
-// requestBytes is the size of a command in RESP.
-func requestBytes(args [][]byte) int64 {
-	header := func(n int) (size int) {
-		for size = len("$0\r\n"); n >= 10; n /= 10 {
-			size++
-		}
-		return size
-	}
-	size := header(len(args))
-	for _, arg := range args {
-		size += header(len(arg)) + len(arg) + len("\r\n")
-	}
-	return int64(size)
-}
-
 func (h *hotKeys) get(c *command.Call) error {
-	const lastSlot = 16383
 	s := h.session
 	if s == nil {
 		return c.ReplyNull()
@@ -176,12 +174,21 @@ func (h *hotKeys) get(c *command.Call) error {
 	figure("tracking-active", active)
 	figure("sample-ratio", s.sampleRatio)
 	field("selected-slots")
-	c.Reply.Array(1)
-	c.Reply.Array(2)
-	c.Reply.Int(0)
-	c.Reply.Int(lastSlot)
-	figure("all-commands-all-slots-us", s.time.Microseconds())
-	figure("net-bytes-all-commands-all-slots", s.bytes)
+	h.replySlots(c)
+	if s.slots != nil && s.sampleRatio > 1 {
+		figure("sampled-commands-selected-slots-us", s.sampled.time.Microseconds())
+	}
+	if s.slots != nil {
+		figure("all-commands-selected-slots-us", s.inSlots.time.Microseconds())
+	}
+	figure("all-commands-all-slots-us", s.all.time.Microseconds())
+	if s.slots != nil && s.sampleRatio > 1 {
+		figure("net-bytes-sampled-commands-selected-slots", s.sampled.bytes)
+	}
+	if s.slots != nil {
+		figure("net-bytes-all-commands-selected-slots", s.inSlots.bytes)
+	}
+	figure("net-bytes-all-commands-all-slots", s.all.bytes)
 	figure("collection-start-time-unix-ms", s.began.at.UnixMilli())
 	figure("collection-duration-ms", s.ended.at.Sub(s.began.at).Milliseconds())
 	if s.cpu {
@@ -189,7 +196,7 @@ func (h *hotKeys) get(c *command.Call) error {
 		figure("total-cpu-time-sys-ms", (s.ended.system - s.began.system).Milliseconds())
 	}
 	if s.net {
-		figure("total-net-bytes", s.sampledBytes)
+		figure("total-net-bytes", s.sampled.bytes)
 	}
 	if s.cpu {
 		field("by-cpu-time-us")
@@ -201,6 +208,30 @@ func (h *hotKeys) get(c *command.Call) error {
 	}
 	c.Reply.SetMap(length, count)
 	return nil
+}
+
+// replySlots lists the slots that count as ranges, of which one of a single slot has one number.
+func (h *hotKeys) replySlots(c *command.Call) {
+	counts := func(number int) bool {
+		if chosen := h.session.slots; chosen != nil {
+			return chosen[number]
+		}
+		return h.Routes == nil || h.Routes.Route(number).Share != routing.Foreign
+	}
+	length, ranges := c.Reply.Defer(), 0
+	for last := 0; last < slot.Count; last++ {
+		if first := last; counts(first) {
+			for last+1 < slot.Count && counts(last+1) {
+				last++
+			}
+			c.Reply.Array(min(last-first+1, 2))
+			if c.Reply.Int(int64(first)); last > first {
+				c.Reply.Int(int64(last))
+			}
+			ranges++
+		}
+	}
+	c.Reply.SetArray(length, ranges)
 }
 
 func replyTop(c *command.Call, top []diagnostics.Ranked, unit int64) {
@@ -221,6 +252,7 @@ func (h *hotKeys) report(w *info.Writer) {
 type hotKeysOptions struct {
 	cpu, net                    bool
 	count, seconds, sampleRatio int64
+	slots                       *[slot.Count]bool // nil for all
 }
 
 // upTo parses a number from 1 to high.
@@ -231,7 +263,7 @@ func upTo(arg []byte, high int64, refusal command.Error) (int64, error) {
 	return 0, refusal
 }
 
-func (o *hotKeysOptions) parse(args [][]byte) error {
+func (o *hotKeysOptions) parse(args [][]byte, routes *routing.Table) error {
 	o.count, o.sampleRatio = 10, 1
 	rest, err := o.parseMetrics(args)
 	for ; err == nil && len(rest) > 0; rest = rest[2:] {
@@ -247,12 +279,45 @@ func (o *hotKeysOptions) parse(args [][]byte) error {
 		case "sample":
 			o.sampleRatio, err = upTo(rest[1], math.MaxInt32, "ERR SAMPLE ratio must be positive")
 		case "slots":
-			err = command.Error("ERR SLOTS parameter cannot be used in non-cluster mode")
+			var count int
+			count, err = o.parseSlots(rest[1:], routes)
+			rest = rest[count:]
 		default:
 			err = command.ErrSyntax
 		}
 	}
 	return err
+}
+
+// parseSlots is given the count and what follows, and returns the count.
+func (o *hotKeysOptions) parseSlots(args [][]byte, routes *routing.Table) (int, error) {
+	if routes == nil {
+		return 0, command.Error("ERR SLOTS parameter cannot be used in non-cluster mode")
+	}
+	if o.slots != nil {
+		return 0, command.Error("ERR SLOTS parameter already specified")
+	}
+	count, err := upTo(args[0], slot.Count, "ERR SLOTS count must be between 1 and 16384")
+	if err != nil {
+		return 0, err
+	}
+	if int(count) >= len(args) {
+		return 0, command.Error("ERR not enough slot numbers provided")
+	}
+	o.slots = &[slot.Count]bool{}
+	for _, arg := range args[1 : 1+count] {
+		switch number, err := command.Slot(arg); {
+		case err != nil:
+			return 0, err
+		case routes.Route(number).Share == routing.Foreign:
+			return 0, fmt.Errorf("slot %d not handled by this node", number)
+		case o.slots[number]:
+			return 0, command.Error("ERR duplicate slot number")
+		default:
+			o.slots[number] = true
+		}
+	}
+	return int(count), nil
 }
 
 // parseMetrics passes over a name that it does not know, as Redis does.

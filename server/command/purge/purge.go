@@ -155,7 +155,7 @@ func (h *purger) step(p *purge) {
 }
 
 func (p *purge) scan() {
-	next, keys := p.call.DB.Scan(p.cursor, keysPerStep)
+	next, keys := p.call.DB.Scan(p.call.SlotOf(p.pattern), p.cursor, keysPerStep)
 	p.cursor, p.scanned, p.names = next, next == 0, p.names[:0]
 	for name, id := range keys {
 		if p.takes(id) && p.pattern.Matches(name) {

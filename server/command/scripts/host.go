@@ -12,6 +12,7 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/logging"
+	"github.com/kermes-db/kermes/server/routing"
 	"github.com/kermes-db/kermes/store/effect"
 )
 
@@ -29,6 +30,7 @@ type running struct {
 	program    *scripting.Program
 	args       [][]byte
 	began      time.Duration
+	slot       int // in a cluster, that of the keys so far
 	readOnly   bool
 	wrote      bool
 	slow       bool // It has passed busy-reply-threshold.
@@ -38,6 +40,11 @@ type running struct {
 
 // run runs a program whose keys have been counted.
 func (h *host) run(c *command.Call, program *scripting.Program, keyCount int) error {
+	if program.Flags&scripting.NoCluster != 0 {
+		if err := c.NotInCluster("ERR Can not run script on cluster, 'no-cluster' flag is set."); err != nil {
+			return err
+		}
+	}
 	readOnlyCall := c.Spec.Flags&command.ReadOnly != 0
 	if readOnlyCall && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
 		return command.Error("ERR Can not execute a script with write flag using *_ro command.")
@@ -54,6 +61,7 @@ func (h *host) run(c *command.Call, program *scripting.Program, keyCount int) er
 		readOnly: readOnlyCall || program.Flags&scripting.NoWrites != 0,
 	}
 	const firstKey = 3
+	h.running.slot = h.ScriptSlot(c.Args[firstKey : firstKey+keyCount])
 	if !h.Scripts.Run(program, c.Args[firstKey:firstKey+keyCount], c.Args[firstKey+keyCount:], c.Reply) {
 		c.Spec.Stats.Failed++
 	}
@@ -108,7 +116,23 @@ func (h *host) check(spec *command.Spec, args [][]byte) error {
 		return executor.ErrOutOfMemory
 	case spec.Flags&command.Write != 0 && !h.running.wrote && h.WriteRefusal() != nil:
 		return h.WriteRefusal()
+	case h.Routes != nil:
+		return h.checkSlot(spec, args)
 	}
+	return nil
+}
+
+// checkSlot keeps a script on this node's keys, and within one slot unless its flags say otherwise.
+func (h *host) checkSlot(spec *command.Spec, args [][]byte) error {
+	r := &h.running
+	slot, err := h.RouteInScript(spec, args)
+	switch {
+	case err != nil || slot == routing.NoSlot || r.program.Flags&(scripting.AllowCrossSlotKeys|scripting.Undeclared) != 0:
+		return err
+	case r.slot != routing.NoSlot && r.slot != slot:
+		return command.Error("ERR Script attempted to access keys that do not hash to the same slot")
+	}
+	r.slot = slot
 	return nil
 }
 

@@ -3,6 +3,7 @@ package sorting
 
 import (
 	"github.com/kermes-db/kermes/encoding/listpack"
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/store"
@@ -83,18 +84,31 @@ func parse(c *command.Call, readsAnyKey bool) (r request, err error) {
 		case string(word) == "by" && len(args) > 1:
 			by := newPattern(args[1])
 			r.by, r.unsorted, args = &by, r.unsorted || !by.namesKeys, args[1:]
-			if by.namesKeys && !readsAnyKey {
-				err = command.Error("ERR BY option of SORT denied due to insufficient ACL permissions.")
+			if by.namesKeys {
+				err = checkPattern(c, "BY", args[0], readsAnyKey)
 			}
-		case string(word) == "get" && len(args) > 1 && !readsAnyKey:
-			err = command.Error("ERR GET option of SORT denied due to insufficient ACL permissions.")
 		case string(word) == "get" && len(args) > 1:
+			err = checkPattern(c, "GET", args[1], readsAnyKey)
 			r.gets, args = append(r.gets, newPattern(args[1])), args[1:]
 		default:
 			err = command.ErrSyntax
 		}
 	}
 	return r, err
+}
+
+// checkPattern refuses an option whose keys the client may not read, or may lie on other nodes.
+func checkPattern(c *command.Call, option string, text []byte, readsAnyKey bool) error {
+	if number, single := slot.OfPattern(text); string(text) != "#" && (!single || number != slot.Of(c.Args[1])) {
+		const reason = " option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
+		if err := c.NotInCluster(command.Error("ERR " + option + reason)); err != nil {
+			return err
+		}
+	}
+	if !readsAnyKey {
+		return command.Error("ERR " + option + " option of SORT denied due to insufficient ACL permissions.")
+	}
+	return nil
 }
 
 // window returns which of the sorted elements LIMIT keeps.

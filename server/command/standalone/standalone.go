@@ -6,19 +6,9 @@ import "github.com/kermes-db/kermes/server/command"
 
 // Cluster returns the commands that a node outside a cluster refuses.
 func Cluster() command.Family {
-	const anyState = command.Loading | command.Stale | command.Fast
-	refuse := func(*command.Call) error { return command.Error("ERR This instance has cluster support disabled") }
+	refuse := func(*command.Call) error { return command.ErrNoCluster }
 	return command.Family{Group: "cluster", Specs: []*command.Spec{{
 		Name: "cluster", Since: "3.0.0", Summary: "Manage a cluster, which this server is not part of.", Arity: -2, Run: refuse,
-	}, {
-		Name: "asking", Since: "3.0.0", Summary: "Follow a cluster's ASK redirection.",
-		Arity: 1, Flags: command.Fast, ACL: command.ACLConnection, Run: refuse,
-	}, {
-		Name: "readonly", Since: "3.0.0", Summary: "Read from a cluster's replica.",
-		Arity: 1, Flags: anyState, ACL: command.ACLConnection, Run: refuse,
-	}, {
-		Name: "readwrite", Since: "3.0.0", Summary: "Undo READONLY.",
-		Arity: 1, Flags: anyState, ACL: command.ACLConnection, Run: refuse,
 	}}}
 }
 

@@ -165,6 +165,10 @@ func (m *migration) sendPreliminaries(t *target) (count int) {
 
 // sendKeys fails only for a value that the rdb-version setting cannot hold.
 func (h *handlers) sendKeys(m *migration, t *target) error {
+	restore := "RESTORE"
+	if m.Config.ClusterEnabled {
+		restore = "RESTORE-ASKING"
+	}
 	for _, name := range m.names {
 		var k store.Key
 		k.Open(m.DB, name, 0)
@@ -180,7 +184,7 @@ func (h *handlers) sendKeys(m *migration, t *target) error {
 		if m.replace {
 			args = append(args, []byte("REPLACE"))
 		}
-		t.send("RESTORE", args...)
+		t.send(restore, args...)
 	}
 	return nil
 }
