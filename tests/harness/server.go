@@ -18,6 +18,7 @@ import (
 // Server is a running server on a free loopback port, with an empty folder of its own.
 type Server struct {
 	Port    int
+	BusPort int // of a ClusterNode
 	Dir     string
 	Process *os.Process // Nil for a server inside this process.
 
@@ -115,24 +116,34 @@ func start(args []string, run func(s *Server, args []string) error) (*Server, er
 	} else {
 		args = slices.Concat([]string{"--save", ""}, args)
 	}
+	clustered := slices.Index(args, ClusterNode)
+	if clustered >= 0 {
+		args = slices.Concat(args[:clustered], args[clustered+1:])
+	}
 	for attempt := 1; ; attempt++ {
 		port, err := FreePort()
 		if err != nil {
 			return nil, err
 		}
-		dir, err := os.MkdirTemp("", "kermes-test-")
-		if err != nil {
+		s := &Server{Port: port}
+		var own []string
+		if clustered >= 0 {
+			if s.BusPort, err = FreePort(); err != nil {
+				return nil, err
+			}
+			own = []string{"--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(s.BusPort)}
+		}
+		if s.Dir, err = os.MkdirTemp("", "kermes-test-"); err != nil {
 			return nil, err
 		}
-		s := &Server{Port: port, Dir: dir}
 		err = run(s, slices.Concat(file, []string{
-			"--port", strconv.Itoa(port), "--bind", "127.0.0.1", "--dir", dir, "--enable-debug-command", "yes",
-		}, args))
+			"--port", strconv.Itoa(port), "--bind", "127.0.0.1", "--dir", s.Dir, "--enable-debug-command", "yes",
+		}, own, args))
 		if err == nil {
 			return s, nil
 		}
-		err = errors.Join(fmt.Errorf("%w\n%s", err, s.Log()), os.RemoveAll(dir))
-		portWasTaken := errors.Is(err, syscall.EADDRINUSE) || strings.Contains(err.Error(), "Failed listening on port "+strconv.Itoa(port))
+		err = errors.Join(fmt.Errorf("%w\n%s", err, s.Log()), os.RemoveAll(s.Dir))
+		portWasTaken := errors.Is(err, syscall.EADDRINUSE) || strings.Contains(err.Error(), "Failed listening on port ")
 		if attempt == portAttemptsMax || !portWasTaken {
 			return nil, err
 		}

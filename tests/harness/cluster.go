@@ -1,0 +1,88 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kermes-db/kermes/encoding/slot"
+)
+
+// ClusterNode, among a server's arguments, turns cluster mode on, with the bus on a free port.
+const ClusterNode = "--cluster-node"
+
+// Ask sends one command on a connection of its own, and returns an error reply as an error.
+func (s *Server) Ask(args ...string) (Reply, error) {
+	c, err := s.Dial()
+	if err != nil {
+		return Reply{}, err
+	}
+	defer c.Close()
+	return c.Call(args...)
+}
+
+// FormCluster shares the slots evenly and in order among new nodes, and waits until the cluster is up.
+func FormCluster(nodes ...*Server) error {
+	for i, node := range nodes {
+		first, last := i*slot.Count/len(nodes), (i+1)*slot.Count/len(nodes)-1
+		_, epochErr := node.Ask("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
+		_, err := node.Ask("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(last))
+		if err := errors.Join(epochErr, err); err != nil {
+			return err
+		}
+	}
+	// Each meets all others, which is quicker than gossip.
+	for i, node := range nodes {
+		for _, other := range nodes[:i] {
+			if err := node.Meet(other); err != nil {
+				return err
+			}
+		}
+	}
+	return AwaitCluster(nodes...)
+}
+
+// Meet introduces two cluster nodes.
+func (s *Server) Meet(other *Server) error {
+	_, err := s.Ask("CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(other.Port), strconv.Itoa(other.BusPort))
+	return err
+}
+
+// AwaitCluster waits until the nodes say that the cluster is up, know each other, and agree on who has which role and slots.
+func AwaitCluster(nodes ...*Server) (err error) {
+	for deadline := time.Now().Add(Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if err = clusterAgrees(nodes); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+func clusterAgrees(nodes []*Server) error {
+	var agreed []string
+	for i, node := range nodes {
+		info, infoErr := node.Ask("CLUSTER", "INFO")
+		list, err := node.Ask("CLUSTER", "NODES")
+		if err := errors.Join(infoErr, err); err != nil {
+			return err
+		}
+		var view []string
+		for line := range strings.Lines(list.Text) {
+			const id, primary, firstSlot = 0, 3, 8
+			fields := strings.Fields(line)
+			slots := slices.DeleteFunc(fields[firstSlot:], func(field string) bool { return field[0] == '[' })
+			view = append(view, fmt.Sprint(fields[id], fields[primary], slots))
+		}
+		if slices.Sort(view); i == 0 {
+			agreed = view
+		}
+		settled := info.InfoField("cluster_state") == "ok" && !strings.Contains(list.Text, "handshake")
+		if !settled || len(view) < len(nodes) || !slices.Equal(view, agreed) {
+			return fmt.Errorf("the cluster has not settled; %s says:\n%s%s", node.Addr(), info.Text, list.Text)
+		}
+	}
+	return nil
+}
