@@ -254,10 +254,15 @@ func (l *line) serve(retry func(*Waiter)) {
 		return
 	}
 	id, exists := l.db.TypeOf(l.name)
+	stalled := false
 	for p := l.first; p != nil && (exists || l.evenIfGone > 0); {
 		w := p.waiter
-		if p = p.next; w.Command.EvenIfGone || exists && id == w.Command.Type {
+		if p = p.next; stalled && w.Command.InTurn {
+			continue
+		}
+		if w.Command.EvenIfGone || exists && id == w.Command.Type {
 			retry(w)
+			stalled = stalled || w.Client != nil && w.Command.InTurn
 			id, exists = l.db.TypeOf(l.name)
 		}
 	}

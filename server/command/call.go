@@ -129,6 +129,8 @@ type Wait struct {
 	Args [][]byte
 	// EvenIfGone runs it again also when a key is deleted or changes its type.
 	EvenIfGone bool
+	// InTurn says that when it blocks again, those behind it with InTurn would too, and need not run.
+	InTurn bool
 	// Resume, if set, is run instead of the command's handler. Such a wait is
 	// part of the command's work, so CLIENT UNBLOCK does not end it.
 	Resume func(*Call) error

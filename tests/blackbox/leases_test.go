@@ -242,6 +242,22 @@ func TestOneWaiterInheritsALease(t *testing.T) {
 	})
 }
 
+func TestLapsingLeasesPassDownTheLine(t *testing.T) {
+	server, conn := startOne(t, "")
+	token := takeLease(t, conn, "k")
+	var waiters []harness.Conn
+	for i := range 5 {
+		waiters = append(waiters, server.Connect(t))
+		waiters[i].Send("LEASE.GET", "k", "20", "BLOCK", "0")
+		awaitInfo(t, conn, "blocked_clients", i+1)
+	}
+	conn.Call("LEASE.RELEASE", "k", token)
+	conn.Call("CLIENT", "KILL", "ID", fieldsOf(conn, waiters[1])["id"]) // The one that knows the new deadline.
+	for _, waiter := range slices.Delete(waiters, 1, 2) {
+		tokenOf(t, waiter.Read(), "fill")
+	}
+}
+
 func TestAWaitThatEndsWithoutAValueSaysWait(t *testing.T) {
 	server, conn := startOne(t, "")
 	takeLease(t, conn, "k")

@@ -159,7 +159,11 @@ func (h *handlers) miss(c *command.Call, o *getOptions, deadline int64, woken bo
 		h.counts.waits++
 	}
 	if o.block && c.MayBlock {
-		return c.Block(command.Wait{Keys: c.Args[1:2], EvenIfGone: true, Deadline: o.giveUpAt, RetryAt: standing.Deadline, GiveUp: h.replyWait})
+		// When a lease changes hands, only the first waiter learns the new deadline. Its
+		// retry, or else the table's sweep, then ends the lapsed lease and wakes the line.
+		return c.Block(command.Wait{
+			Keys: c.Args[1:2], EvenIfGone: true, InTurn: true, Deadline: o.giveUpAt, RetryAt: standing.Deadline, GiveUp: h.replyWait,
+		})
 	}
 	h.replyWait(c.DB, c.Args, c.Reply)
 	return nil
