@@ -128,10 +128,12 @@ func (e *Engine) makeGlobals() {
 		{Name: "KEYS", Value: &e.keys},
 		{Name: "ARGV", Value: &e.argv},
 	}))
-	e.functionGlobals = stdlib.Globals(m, append(shared,
-		vm.Member{Name: "redis", Value: m.Library(slices.Concat(always, running)...)}))
-	e.loadGlobals = stdlib.Strict(m,
-		vm.Member{Name: "redis", Value: stdlib.Strict(m, append(always, m.Builtin("register_function", e.register))...)})
+	// A library that comes from Valkey may use its name for the same table.
+	underBothNames := func(api lua.LValue) []vm.Member {
+		return []vm.Member{{Name: "redis", Value: api}, {Name: "server", Value: api}}
+	}
+	e.functionGlobals = stdlib.Globals(m, append(shared, underBothNames(m.Library(slices.Concat(always, running)...))...))
+	e.loadGlobals = stdlib.Strict(m, underBothNames(stdlib.Strict(m, append(always, m.Builtin("register_function", e.register))...))...)
 }
 
 // compiling calls body, which runs no script, within the memory limit.

@@ -38,3 +38,13 @@ func Open(payload []byte) (body []byte, format Format, err error) {
 	}
 	return payload[:end], format, nil
 }
+
+// AsOldest returns a copy of a valid payload with Redis 7.0's version, which all
+// servers accept, unless that version lacks the code that it starts with.
+func AsOldest(payload []byte) (oldest []byte, ok bool) {
+	body := payload[:len(payload)-versionBytes-checksumBytes]
+	if len(body) > 0 && !(Format{Version: VersionRedis70}).Holds(Code(body[0])) {
+		return nil, false
+	}
+	return Seal(append(make([]byte, 0, len(payload)), body...), VersionRedis70), true
+}

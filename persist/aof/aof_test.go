@@ -24,7 +24,7 @@ func readAll(log []byte) (commands []byte, offset int64, err error) {
 	return commands, r.offset(), err
 }
 
-func spell(words ...string) []byte {
+func encode(words ...string) []byte {
 	args := make([][]byte, len(words))
 	for i, word := range words {
 		args[i] = []byte(word)
@@ -37,7 +37,7 @@ type boundary struct{ log, commands int }
 
 func randomLog(random *rand.Rand, units, valueBytesMax int) (log, commands []byte, boundaries []boundary) {
 	add := func() {
-		command := spell("SET", "k", strings.Repeat("\x00\r\n", random.IntN(1+valueBytesMax>>random.IntN(20))/3))
+		command := encode("SET", "k", strings.Repeat("\x00\r\n", random.IntN(1+valueBytesMax>>random.IntN(20))/3))
 		log, commands = append(log, command...), append(commands, command...)
 	}
 	for range units {
@@ -46,11 +46,11 @@ func randomLog(random *rand.Rand, units, valueBytesMax int) (log, commands []byt
 		case 0:
 			log = append(log, annotation(1)...)
 		case 1:
-			log = append(log, spell("multi")...)
+			log = append(log, encode("multi")...)
 			for range random.IntN(4) << random.IntN(units/10+1) {
 				add()
 			}
-			log = append(log, spell("EXEC")...)
+			log = append(log, encode("EXEC")...)
 		default:
 			add()
 		}
@@ -91,7 +91,7 @@ func TestALogCutAnywhereYieldsItsWholeUnits(t *testing.T) {
 
 func TestADamagedLengthIsNoTornTail(t *testing.T) {
 	damaged := []byte("*2\r\n$3\r\nDEL\r\n$100000\r\nk\r\n")
-	for _, log := range [][][]byte{{damaged, spell("DEL", "k")}, {spell("MULTI"), spell("DEL", "k"), damaged, spell("EXEC")}} {
+	for _, log := range [][][]byte{{damaged, encode("DEL", "k")}, {encode("MULTI"), encode("DEL", "k"), damaged, encode("EXEC")}} {
 		_, offset, err := readAll(bytes.Join(log, nil))
 		require.Equal(t, errFormat, err)
 		require.Zero(t, offset)

@@ -10,8 +10,8 @@ import (
 	"github.com/kermes-db/kermes/store/collection"
 )
 
-// savedDeadlineMax is the latest deadline that Redis loads.
-const savedDeadlineMax = 1<<48 - 1
+// SavedDeadlineMax is the latest deadline that Redis loads.
+const SavedDeadlineMax = 1<<48 - 1
 
 // Loads implements store.Type.
 func (Type) Loads(code rdbcodec.Code, format rdbcodec.Format) bool {
@@ -64,7 +64,7 @@ func inDeadlineOrder(body []byte) bool {
 		var e listpack.Element
 		e, offset = listpack.At(body, listpack.Skip(body, offset, 2))
 		deadline := e.Int()
-		if !e.IsInt() || deadline > savedDeadlineMax {
+		if !e.IsInt() || deadline > SavedDeadlineMax {
 			return false
 		}
 		if deadline == store.NoDeadline {
@@ -129,7 +129,7 @@ func (r *fieldReader) redisDeadline() int64 {
 		return store.NoDeadline
 	}
 	deadline := saved + r.earliest - 1
-	if max(saved, r.earliest, deadline) > savedDeadlineMax {
+	if max(saved, r.earliest, deadline) > SavedDeadlineMax {
 		r.Corrupt("hash with an invalid deadline")
 	}
 	return max(int64(deadline), store.NoDeadline+1)
@@ -144,7 +144,7 @@ func (r *fieldReader) valkeyDeadline() int64 {
 		r.Corrupt("hash with an invalid deadline")
 	}
 	// Valkey has no limit, but what is loaded must be fit to save for Redis.
-	return min(max(saved, store.NoDeadline+1), savedDeadlineMax)
+	return min(max(saved, store.NoDeadline+1), SavedDeadlineMax)
 }
 
 func loadFields(k *store.Key, code rdbcodec.Code, reader *rdbcodec.Reader) {

@@ -70,7 +70,7 @@ func examples() []example {
 		{data: saved(rdbcodec.TypeHashMetadata, millis(400), length(2), length(0), texts("b", "x"), length(101), texts("a", "1")), encoding: "listpackex", want: timed},
 		{data: saved(rdbcodec.TypeHashMetadataPreGA, length(2), length(0), texts("b", "x"), length(500), texts("a", "1")), encoding: "listpackex", want: timed},
 		{data: saved(rdbcodec.TypeHashValkey, length(2), texts("a", "1"), millis(500), texts("b", "x"), millis(-1)), version: valkey, encoding: "listpackex", want: timed},
-		{data: saved(rdbcodec.TypeHashValkey, length(1), texts("a", "1"), millis(math.MaxInt64)), version: valkey, encoding: "listpackex", want: model{"a": {"1", savedDeadlineMax}}},
+		{data: saved(rdbcodec.TypeHashValkey, length(1), texts("a", "1"), millis(math.MaxInt64)), version: valkey, encoding: "listpackex", want: model{"a": {"1", SavedDeadlineMax}}},
 		{data: saved(rdbcodec.TypeHash, length(0)), want: model{}},
 		{data: saved(rdbcodec.TypeHashListpack, packed()), want: model{}},
 

@@ -77,8 +77,10 @@ type Trim struct {
 	Limit  int64
 	Policy RefPolicy
 
-	// Reached is set to the last ID deleted, except under KeepRef.
-	Reached ID
+	// Deleted, if set, is told each ID that goes under Acked.
+	Deleted func(ID)
+	// Unlisted, if set, is told each ID that DelRef takes off a group's pending list.
+	Unlisted func(group []byte, id ID)
 }
 
 // covers reports whether the entry id is to go, being the oldest of length.
@@ -158,11 +160,13 @@ func (s *Stream) trimInside(master ID, n *node, t *Trim, readByAll ID, edited *b
 			owned = true
 		}
 		if t.Policy == DelRef {
-			s.AckEverywhere(id)
+			s.AckEverywhere(id, t.Unlisted)
 		}
 		n.bury(body, offset, end)
 		s.box.length--
-		t.Reached = id
+		if t.Deleted != nil {
+			t.Deleted(id)
+		}
 	}
 	// Redis keeps a node that is emptied this way, and then cannot load its own dump.
 	if n.live == 0 {
@@ -194,12 +198,16 @@ func (s *Stream) pendingAnywhere(id ID) (pending bool) {
 func (s *Stream) Needed(id ID) bool { return s.readByAll().Less(id) || s.pendingAnywhere(id) }
 
 // AckEverywhere removes an ID from all pending lists, and reports whether it was in any.
-func (s *Stream) AckEverywhere(id ID) (acked bool) {
+// It tells unlisted, if that is set, of each.
+func (s *Stream) AckEverywhere(id ID, unlisted func(group []byte, id ID)) (acked bool) {
 	s.prepare()
 	s.box.groups.each(&s.heap, ID{}, func(g *item[named[group]]) bool {
 		if g.value.value.pending.find(&s.heap, id) != nil {
-			s.box.groups.edit(&s.heap, g.key).value.ack(&s.heap, id)
-			acked = true
+			edited := s.box.groups.edit(&s.heap, g.key)
+			edited.value.ack(&s.heap, id)
+			if acked = true; unlisted != nil {
+				unlisted(s.text(edited.name), id)
+			}
 		}
 		return true
 	})

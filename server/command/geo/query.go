@@ -29,6 +29,10 @@ type query struct {
 
 	fromMember, fromPoint, circle, box bool
 
+	// Valkey sends its searches by polygon to replicas as they came.
+	takesPolygon bool
+	polygon      geohash.Polygon
+
 	withDistance, withHash, withPoint bool
 
 	direction float64 // 1 for the nearest first, -1 for the farthest, 0 for any order
@@ -146,8 +150,28 @@ func (q *query) parseGeneralOption(word []byte, values [][]byte) (used int, err 
 		return 3, q.parseCircle(values)
 	case string(word) == "bybox" && len(values) >= 3 && !q.circle:
 		return 4, q.parseBox(values)
+	case string(word) == "bypolygon" && len(values) >= 1 && q.takesPolygon:
+		return q.parsePolygon(values)
 	}
 	return 0, command.ErrSyntax
+}
+
+// parsePolygon sets up the search of a circle around the polygon.
+func (q *query) parsePolygon(args [][]byte) (used int, err error) {
+	const verticesMin = 3
+	count, err := command.IntIn(args[0], verticesMin, int64(len(args)-1)/2)
+	if err != nil {
+		return 0, err
+	}
+	q.polygon = make(geohash.Polygon, count)
+	for i := range q.polygon {
+		if q.polygon[i], err = parsePoint(args[1+2*i:]); err != nil {
+			return 0, err
+		}
+	}
+	q.centre = q.polygon.Centre()
+	q.fromPoint, q.circle, q.width, q.unit = true, true, q.polygon.Reach(q.centre), 1
+	return 2 + 2*len(q.polygon), nil
 }
 
 func (q *query) centreOn(member []byte) error {

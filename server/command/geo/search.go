@@ -26,7 +26,7 @@ func (f *finder) search(c *command.Call, form form) (err error) {
 	if form == general|storing {
 		source, eventName = c.Args[2], "geosearchstore"
 	}
-	k, q := c.DB.Read(source), query{form: form}
+	k, q := c.DB.Read(source), query{form: form, takesPolygon: c.Replayed()}
 	if q.set, err = zset.Of(&k); err != nil {
 		return err
 	}
@@ -55,7 +55,8 @@ func (f *finder) search(c *command.Call, form form) (err error) {
 		b.Add(member, score)
 	})
 	result, length := b.Result()
-	return c.StoreResult(q.destination[0], &result, length, event.SortedSet, eventName)
+	// Distances differ in their last bits between servers, and ties in their order.
+	return c.StoreOwnResult(q.destination[0], &result, length, event.SortedSet, eventName)
 }
 
 // find returns the hits of the reply, in its order.
@@ -65,7 +66,7 @@ func (q *query) find(hits []hit) []hit {
 	cutoff := math.Inf(1)
 	consider := func(score float64, place zset.Place) (more bool) {
 		metres, inside := area.Contains(score)
-		if !inside || metres*q.direction >= cutoff {
+		if !inside || metres*q.direction >= cutoff || q.polygon != nil && !q.polygon.Contains(geohash.Decode(score)) {
 			return true
 		}
 		hits = append(hits, hit{metres, place, found})

@@ -110,11 +110,15 @@ func (h *family) setFields(c *command.Call, k *store.Key, o *options) {
 	changes := s.Changes() + count
 	// Redis holds the options after the fields against the thresholds too.
 	hash.MakeRoom(k, o.tail)
+	if !gone {
+		c.PropagateAs("HSET").Arg(k.Name()).Args(o.fields)
+	}
 	var f hash.Field
 	for i := 0; i < len(o.fields); i += 2 {
 		collection.LookAhead(k, o.fields, i, 2)
 		name, value := o.fields[i], collection.FromBytes(o.fields[i+1])
 		if f.Find(k, name); o.special {
+			propagateKeptDeadline(c, &f, name)
 			f.Update(k, value)
 		} else {
 			f.Set(k, value, o.deadline)
@@ -131,11 +135,17 @@ func (h *family) setFields(c *command.Call, k *store.Key, o *options) {
 		c.Rewritten = true
 		h.notifyPairs(k, "hdel", o.fields)
 	case o.deadline != store.NoDeadline:
-		c.PropagateAs("HSETEX").Arg(k.Name()).Word("PXAT").Int(o.deadline).Word("FIELDS").Int(count).Args(o.fields)
+		effect := c.PropagateAs("HPEXPIREAT").Arg(k.Name()).Int(o.deadline).Word("FIELDS").Int(count)
+		for i := 0; i < len(o.fields); i += 2 {
+			effect.Arg(o.fields[i])
+		}
 		h.notifyPairs(k, "hexpire", o.fields)
-	case o.special:
-		c.PropagateAs("HSETEX").Arg(k.Name()).Word("KEEPTTL").Word("FIELDS").Int(count).Args(o.fields)
-	default:
-		c.PropagateAs("HSET").Arg(k.Name()).Args(o.fields)
+	}
+}
+
+// propagateKeptDeadline follows an effect of HSET, which takes a field's deadline away.
+func propagateKeptDeadline(c *command.Call, f *hash.Field, name []byte) {
+	if f.Deadline() != store.NoDeadline {
+		c.PropagateAs("HPEXPIREAT").Arg(c.Args[1]).Int(f.Deadline()).Word("FIELDS").Int(1).Arg(name)
 	}
 }

@@ -57,6 +57,8 @@ func (when condition) allows(old, deadline int64) bool {
 		return old != store.NoDeadline && deadline > old
 	case "LT":
 		return old == store.NoDeadline || deadline < old
+	case earlierThanExisting:
+		return old != store.NoDeadline && deadline < old
 	}
 	return true
 }
@@ -70,7 +72,7 @@ func (h *family) hExpire(c *command.Call, form command.TimeForm) error {
 	if err != nil {
 		return err
 	}
-	fields, when, err := parseExpire(c.Args[3:])
+	fields, when, err := parseExpire(c.Args[3:], c.Replayed())
 	if err != nil {
 		return err
 	}
@@ -124,7 +126,7 @@ func (h *family) reportDeadlines(c *command.Call, k *store.Key, deadline int64, 
 		h.changed.notify(k, "hdel")
 	default:
 		effect := c.PropagateAs("HPEXPIREAT").Arg(k.Name()).Int(deadline)
-		if when != "" {
+		if when != "" && when != earlierThanExisting {
 			effect.Word(string(when))
 		}
 		effect.Word("FIELDS").Int(count).Args(h.changed)

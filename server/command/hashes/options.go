@@ -29,9 +29,10 @@ func parseDeadline(c *command.Call, form command.TimeForm, arg []byte) (int64, e
 	if amount < 0 {
 		return 0, command.Error("ERR invalid expire time, must be >= 0")
 	}
-	if deadline, ok := form.Deadline(amount, c.Now()); ok && deadline <= hash.DeadlineMax {
+	// Valkey has no limit, and sends whatever it was given.
+	if deadline, ok := form.Deadline(amount, c.Now()); ok && (deadline <= hash.DeadlineMax || c.Replayed()) {
 		// The start of 1970 has passed, rather than being no deadline.
-		return max(deadline, 1), nil
+		return min(max(deadline, 1), hash.SavedDeadlineMax), nil
 	}
 	return 0, c.Spec.ExpireTimeError()
 }
@@ -63,8 +64,20 @@ func cutFields(args [][]byte, width int64, badCount error) (fields, rest [][]byt
 // condition is the keyword of one of HEXPIRE's conditions, or empty.
 type condition string
 
+// earlierThanExisting is XX and LT together, for which Redis has no word.
+const earlierThanExisting condition = "XX LT"
+
+// and combines XX with GT or LT.
+func (when condition) and(other condition) condition {
+	if when == "GT" || other == "GT" {
+		return "GT"
+	}
+	return earlierThanExisting
+}
+
 // parseExpire parses what follows the time in HEXPIRE and its kin.
-func parseExpire(args [][]byte) (fields [][]byte, when condition, err error) {
+// Valkey takes XX together with GT or LT, and sends both.
+func parseExpire(args [][]byte, replayed bool) (fields [][]byte, when condition, err error) {
 	var word command.Keyword
 	conflict := false
 	for len(args) > 0 {
@@ -94,12 +107,18 @@ func parseExpire(args [][]byte) (fields [][]byte, when condition, err error) {
 		default:
 			return nil, "", unknownArgument(arg)
 		}
-		conflict, when = conflict || when != "" && when != named, named
+		if when != "" && when != named {
+			conflict = true
+			if replayed {
+				named = when.and(named)
+			}
+		}
+		when = named
 	}
 	switch {
 	case fields == nil:
 		err = errFieldsMissing
-	case conflict:
+	case conflict && !replayed:
 		err = command.Error("ERR Multiple condition flags specified")
 	}
 	return fields, when, err

@@ -134,11 +134,8 @@ func (h *family) hIncrByFloat(c *command.Call) error {
 	var buffer [command.FloatTextMax]byte
 	text := sum.Append(buffer[:0])
 	// Another machine's arithmetic may round differently.
-	if f.Deadline() == store.NoDeadline {
-		c.PropagateAs("HSET").Args(c.Args[1:3]).Arg(text)
-	} else {
-		c.PropagateAs("HSETEX").Arg(k.Name()).Word("KEEPTTL").Word("FIELDS").Int(1).Arg(c.Args[2]).Arg(text)
-	}
+	c.PropagateAs("HSET").Args(c.Args[1:3]).Arg(text)
+	propagateKeptDeadline(c, &f, c.Args[2])
 	update(c, &k, &f, collection.FromBytes(text), "hincrbyfloat")
 	c.Reply.Bulk(text)
 	return nil

@@ -165,7 +165,8 @@ func storeRows(c *command.Call, rows *table, r *request) error {
 	if result.Exists() {
 		result.Settle()
 	}
-	return c.StoreResult(r.destination, &result.Key, result.Len(), event.List, "sortstore")
+	// Servers break ties, and read numbers, in different ways.
+	return c.StoreOwnResult(r.destination, &result.Key, result.Len(), event.List, "sortstore")
 }
 
 // read takes all elements, or if they need no sorting just those that LIMIT keeps.

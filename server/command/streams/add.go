@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/kermes-db/kermes/server/command"
-	"github.com/kermes-db/kermes/store/effect"
 	"github.com/kermes-db/kermes/store/event"
 	"github.com/kermes-db/kermes/store/stream"
 )
@@ -94,17 +93,48 @@ func (o *trimOptions) finish(c *command.Call, mustTrim bool) error {
 	return nil
 }
 
-// appendTrim adds the options that repeat a trim exactly, wherever the reader's nodes are cut.
-func appendTrim(b effect.Builder, s *stream.Stream, done *stream.Trim) {
-	switch next, ok := done.Reached.Next(); {
-	case done.Policy == stream.KeepRef:
-		b.Word("MAXLEN").Int(int64(s.Len()))
-	case done.Policy == stream.DelRef:
-		b.Word("MAXLEN").Int(int64(s.Len())).Word("DELREF")
-	case ok:
-		appendID(b.Word("MINID"), next).Word("ACKED")
-	default:
-		b.Word("MAXLEN").Int(0).Word("ACKED")
+// trim returns how many entries it has deleted. Under DELREF it propagates what
+// that does to the groups. Under ACKED it returns the IDs, if it has left gaps.
+func (o *trimOptions) trim(c *command.Call, s *stream.Stream) (deleted int, scattered []stream.ID) {
+	switch {
+	case o.Policy == stream.KeepRef || !c.Propagating():
+		return s.Trim(&o.Trim), nil
+	case o.Policy == stream.DelRef:
+		t := o.Trim
+		t.Unlisted = func(group []byte, id stream.ID) { propagateAck(c, group, id) }
+		return s.Trim(&t), nil
+	}
+	t := o.Trim
+	t.Deleted = func(id stream.ID) { scattered = append(scattered, id) }
+	if deleted = s.Trim(&t); deleted == 0 || s.Len() == 0 || scattered[deleted-1].Less(s.FirstID()) {
+		return deleted, nil
+	}
+	return deleted, scattered
+}
+
+// propagateTrim repeats a trim exactly, wherever the reader's nodes are cut.
+func propagateTrim(c *command.Call, s *stream.Stream, scattered []stream.ID) {
+	key := c.Args[1]
+	if scattered == nil {
+		c.PropagateAs("XTRIM").Arg(key).Word("MAXLEN").Int(int64(s.Len()))
+		return
+	}
+	// XDEL raises the greatest deleted ID, which a trim does not, and XSETID can put back any but 0-0.
+	// For that case Redis 8 gets the trim first. Older servers refuse it, and come close by XDEL.
+	last := scattered[len(scattered)-1]
+	if s.MaxDeletedID().IsZero() {
+		if next, ok := last.Next(); ok {
+			appendID(c.PropagateAs("XTRIM").Arg(key).Word("MINID"), next).Word("ACKED")
+		} else {
+			c.PropagateAs("XTRIM").Arg(key).Word("MAXLEN").Int(0).Word("ACKED")
+		}
+	}
+	deletion := c.PropagateAs("XDEL").Arg(key)
+	for _, id := range scattered {
+		appendID(deletion, id)
+	}
+	if !s.MaxDeletedID().IsZero() && s.MaxDeletedID().Less(last) {
+		appendID(appendID(c.PropagateAs("XSETID").Arg(key), s.LastID()).Word("MAXDELETEDID"), s.MaxDeletedID())
 	}
 }
 
@@ -131,11 +161,11 @@ func xtrim(c *command.Call) error {
 	if !s.Exists() {
 		return c.ReplyInt(0)
 	}
-	deleted := s.Trim(&o.Trim)
+	deleted, scattered := o.trim(c, &s)
 	if deleted > 0 {
 		countChanges(c, deleted-1)
 		s.Key.Notify(event.Stream, "xtrim")
-		appendTrim(c.PropagateAs("XTRIM").Arg(c.Args[1]), &s, &o.Trim)
+		propagateTrim(c, &s, scattered)
 	}
 	return c.ReplyInt(deleted)
 }
@@ -156,6 +186,10 @@ type addition struct {
 	form            idForm
 	id              stream.ID
 	content         [][]byte
+
+	// What the trim did.
+	trimmed   int
+	scattered []stream.ID
 }
 
 func (a *addition) parse(c *command.Call) error {
@@ -287,34 +321,37 @@ func xadd(c *command.Call) error {
 		s.Record(a.producer, token, id)
 	}
 	s.Key.Notify(event.Stream, "xadd")
-	trimmed := a.trims && s.Trim(&a.Trim) > 0
-	if trimmed {
+	if a.trims {
+		a.trimmed, a.scattered = a.trim(c, &s)
+	}
+	if a.trimmed > 0 {
 		countChanges(c, -1) // Redis counts the command once.
 		s.Key.Notify(event.Stream, "xtrim")
 	}
 	var room stream.IDText
 	text := id.Text(&room)
 	c.Reply.Bulk(text)
-	if propagating(c) {
-		a.propagate(c, &s, text, token, trimmed)
+	if c.Propagating() {
+		a.propagate(c, &s, text, token)
 	}
 	return nil
 }
 
 // propagate uses only forms that any client may send.
-func (a *addition) propagate(c *command.Call, s *stream.Stream, id, token []byte, trimmed bool) {
+func (a *addition) propagate(c *command.Call, s *stream.Stream, id, token []byte) {
 	key := c.Args[1]
 	add := c.PropagateAs("XADD").Arg(key)
-	if trimmed && a.producer == nil {
-		appendTrim(add, s, &a.Trim)
+	trimsItself := a.trimmed > 0 && a.producer == nil && a.scattered == nil
+	if trimsItself {
+		add.Word("MAXLEN").Int(int64(s.Len()))
 	}
 	add.Arg(id).Args(a.content)
 	if a.producer != nil {
 		// The entry has to be there when its token is recorded.
 		c.PropagateAs("XIDMPRECORD").Arg(key).Arg(a.producer).Arg(token).Arg(id)
-		if trimmed {
-			appendTrim(c.PropagateAs("XTRIM").Arg(key), s, &a.Trim)
-		}
+	}
+	if a.trimmed > 0 && !trimsItself {
+		propagateTrim(c, s, a.scattered)
 	}
 }
 

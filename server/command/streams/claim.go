@@ -88,8 +88,15 @@ func (o *claiming) take(c *command.Call, d *delivery, at *stream.Cursor, deliver
 func (d *delivery) forget(c *command.Call, id stream.ID) {
 	if d.group.Ack(id) {
 		countChanges(c, 1)
-		appendID(c.PropagateAs("XACK").Arg(d.key).Arg(d.group.Name()), id)
+		propagateAck(c, d.group.Name(), id)
 	}
+}
+
+// isRead reports whether this is the effect of XREADGROUP delivering the entry after
+// position. Redis 7.0 sends nothing else, so the group's lag would stay wrong for good.
+func (o *claiming) isRead(s *stream.Stream, position stream.ID, ids []stream.ID) bool {
+	at := s.Cursor()
+	return o.force && o.count == 1 && len(ids) == 1 && ids[0] == o.lastID && at.SeekAfter(position) && at.ID == o.lastID
 }
 
 func xclaim(c *command.Call) (err error) {
@@ -109,7 +116,11 @@ func xclaim(c *command.Call) (err error) {
 	d.enter(c, c.Args[3])
 	defer d.announceConsumer(c)
 	if d.group.LastID().Less(o.lastID) {
-		d.group.SetPosition(o.lastID, d.group.EntriesRead())
+		if c.Replayed() && o.isRead(&s, d.group.LastID(), ids) {
+			d.group.Advance(o.lastID)
+		} else {
+			d.group.SetPosition(o.lastID, d.group.EntriesRead())
+		}
 		countChanges(c, 1)
 		d.propagatePosition(c, &s)
 	}

@@ -103,14 +103,19 @@ func replyAllMissing(c *command.Call, count int) error {
 	return nil
 }
 
-// deleteUnder deletes an entry if the policy lets it. It also reports whether
-// that took the ID off a pending list.
-func deleteUnder(s *stream.Stream, policy stream.RefPolicy, id stream.ID) (outcome int64, acked bool) {
+func propagateAck(c *command.Call, group []byte, id stream.ID) {
+	appendID(c.PropagateAs("XACK").Arg(c.Args[1]).Arg(group), id)
+}
+
+// deleteUnder deletes an entry if the policy lets it, with the effects of XACK and
+// XDEL. It also reports whether that took the ID off a pending list.
+func deleteUnder(c *command.Call, s *stream.Stream, policy stream.RefPolicy, id stream.ID) (outcome int64, acked bool) {
 	if policy == stream.Acked && s.Needed(id) {
 		return outcomeSpared, false
 	}
-	acked = policy == stream.DelRef && s.AckEverywhere(id)
+	acked = policy == stream.DelRef && s.AckEverywhere(id, func(group []byte, id stream.ID) { propagateAck(c, group, id) })
 	if s.Delete(id) {
+		appendID(c.PropagateAs("XDEL").Arg(c.Args[1]), id)
 		return outcomeDeleted, acked
 	}
 	return outcomeMissing, acked
@@ -136,7 +141,7 @@ func xdelex(c *command.Call) error {
 	before := s.Len()
 	c.Reply.Array(len(ids))
 	for _, id := range ids {
-		outcome, acked := deleteUnder(&s, policy, id)
+		outcome, acked := deleteUnder(c, &s, policy, id)
 		if acked && outcome != outcomeDeleted {
 			countChanges(c, 1)
 		}
@@ -171,7 +176,8 @@ func xackdel(c *command.Call) error {
 			c.Reply.Int(outcomeMissing)
 			continue
 		}
-		outcome, _ := deleteUnder(&s, policy, id)
+		propagateAck(c, c.Args[2], id)
+		outcome, _ := deleteUnder(c, &s, policy, id)
 		if outcome != outcomeDeleted {
 			countChanges(c, 1)
 		}

@@ -104,6 +104,9 @@ func groupCreate(c *command.Call) error {
 	if !s.CreateGroup(c.Args[3], id, min(read, s.Added())) {
 		return command.Error("BUSYGROUP Consumer Group name already exists")
 	}
+	if read > s.Added() { // Older servers would keep the count as it came.
+		c.PropagateAs("XGROUP").Args(c.Args[1:groupOptionsAt]).Word("MKSTREAM").Word("ENTRIESREAD").Int(s.Added())
+	}
 	groupChanged(c, "xgroup-create")
 	return c.ReplyOK()
 }
@@ -128,7 +131,9 @@ func groupSetID(c *command.Call) error {
 			return err
 		}
 	}
-	g.SetPosition(id, min(read, s.Added()))
+	if g.SetPosition(id, min(read, s.Added())); read > s.Added() {
+		c.PropagateAs("XGROUP").Args(c.Args[1:groupOptionsAt]).Word("ENTRIESREAD").Int(s.Added())
+	}
 	groupChanged(c, "xgroup-setid")
 	return c.ReplyOK()
 }

@@ -85,7 +85,7 @@ func (d *delivery) enter(c *command.Call, name []byte) {
 
 // announceConsumer is needed only if no XCLAIM was propagated, which creates its consumer too.
 func (d *delivery) announceConsumer(c *command.Call) {
-	if d.unannounced && propagating(c) {
+	if d.unannounced && c.Propagating() {
 		c.PropagateAs("XGROUP").Word("CREATECONSUMER").Arg(d.key).Arg(d.group.Name()).Arg(d.group.NameOf(d.consumer))
 	}
 }
@@ -98,14 +98,12 @@ func (d *delivery) assign(c *command.Call, id stream.ID, time, count int64) {
 // reassign is assign for a consumer that reads its history, which is not being active.
 func (d *delivery) reassign(c *command.Call, id stream.ID, time, count int64) {
 	d.group.Assign(id, d.consumer, time, count)
-	if propagating(c) {
+	if c.Propagating() {
 		d.unannounced = false
 		claim := c.PropagateAs("XCLAIM").Arg(d.key).Arg(d.group.Name()).Arg(d.group.NameOf(d.consumer)).Word("0")
 		appendID(claim, id).Word("TIME").Int(time).Word("RETRYCOUNT").Int(count).Word("FORCE").Word("JUSTID")
 	}
 }
-
-func propagating(c *command.Call) bool { return c.DB.Store().Effects.Active() }
 
 func appendID(b effect.Builder, id stream.ID) effect.Builder {
 	var text stream.IDText
@@ -173,7 +171,7 @@ func (r *reading) serveNew(c *command.Call, s *stream.Stream, d *delivery) {
 	}
 	if hasNew {
 		written += r.deliverFrom(c, &at, d, r.count-int64(written))
-		if propagating(c) {
+		if c.Propagating() {
 			d.propagatePosition(c, s)
 		}
 	}

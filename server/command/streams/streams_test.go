@@ -90,10 +90,16 @@ func TestEffects(t *testing.T) {
 			"XCLAIM s g c 0 1-0" + claimed + "XCLAIM s g c 0 2-0" + claimed + "XCLAIM s g c 0 3-0" + claimed +
 				"XGROUP SETID s g 3-0 ENTRIESREAD 3"},
 		{"xreadgroup group g idle streams s 0; xclaim s g other 0 9", "XGROUP CREATECONSUMER s g idle XGROUP CREATECONSUMER s g other"},
-		{"xack s g 2; xtrim s maxlen ~ 0 acked", "XTRIM s MINID 2-1 ACKED"},
+		{"xack s g 2; xtrim s maxlen ~ 0 acked", "XTRIM s MINID 2-1 ACKED XDEL s 2-0"},
 		{"xadd s idmp p i minid 2 * a b", "XADD s " + now + "-0 a b XIDMPRECORD s p i " + now + "-0 XTRIM s MAXLEN 3"},
 		{"xadd s idmp p i * a b", ""},
 		{"xautoclaim s g c 0 - justid", "XCLAIM s g c 0 3-0" + claimed + "XACK s g 1-0"},
+		{"xdelex s delref ids 2 3 9", "XACK s g 3-0 XDEL s 3-0"},
+		{"xadd s " + now + "-1 a b; xgroup setid s g $ entriesread 99; xclaim s g c 0 4 force justid",
+			"XADD s " + now + "-1 a b XGROUP setid s g $ ENTRIESREAD 6 XCLAIM s g c 0 4-0" + strings.TrimRight(claimed, " ")},
+		{"xtrim s maxlen 2 acked", "XDEL s " + now + "-0 XSETID s " + now + "-1 MAXDELETEDID 3-0"},
+		{"xadd s delref maxlen 2 * a b", "XACK s g 4-0 XADD s MAXLEN 2 " + now + "-2 a b"},
+		{"xtrim s maxlen 1 acked", "XTRIM s MAXLEN 1"},
 	} {
 		log.Bytes = nil
 		h.prepare(step[0])()
@@ -158,4 +164,12 @@ func FuzzParseID(f *testing.F) {
 			require.Equal(t, slowErr, err)
 		}
 	})
+}
+
+func TestReadsFromRedis70AreCounted(t *testing.T) {
+	h := newHandlers(t)
+	h.store.KeepExpired = true
+	h.prepare("xadd s 1 a b; xadd s 2 a b; xadd s 3 a b; xgroup create s g 0 entriesread 0; " +
+		"xclaim s g c 0 1-0 time 5 retrycount 1 force justid lastid 1-0; xinfo groups s")()
+	require.Contains(t, words(h.reply.Bytes()), "entries-read :1 lag :2")
 }

@@ -109,7 +109,11 @@ func delEx(c *command.Call) error {
 	}
 	if len(c.Args) == 2 {
 		k := c.DB.Write(c.Args[1])
-		return c.ReplyBool(k.DeleteAndNotify())
+		deleted := k.DeleteAndNotify()
+		if deleted {
+			c.PropagateAs("DEL").Arg(c.Args[1])
+		}
+		return c.ReplyBool(deleted)
 	}
 	k := c.DB.Read(c.Args[1])
 	if !k.Exists() {

@@ -75,8 +75,8 @@ func mSetEx(c *command.Call) error {
 		return err
 	}
 	stored := storePairs(c, pairs, &o, deadline)
-	if stored && o.form != 0 && !c.Jitters(o.form) {
-		c.PropagateAs("MSETEX").Int(count).Args(pairs).Word("PXAT").Int(deadline)
+	if stored && o.form == 0 && !o.keepTTL {
+		c.PropagateAs("MSET").Args(pairs)
 	}
 	return c.ReplyBool(stored)
 }
@@ -88,12 +88,13 @@ func storePairs(c *command.Call, pairs [][]byte, o *options, deadline int64) (st
 			return false
 		}
 	}
-	given, jitters := deadline, c.Jitters(o.form)
+	given := deadline
 	for i := 0; i < len(pairs); i += 2 {
 		c.DB.LookAhead(pairs, i, 2)
 		if k.Open(c.DB, pairs[i], store.ForWriting); o.keepTTL {
 			deadline = k.Deadline()
-		} else if jitters {
+			c.PropagateAs("SET").Args(pairs[i : i+2]).Word("KEEPTTL")
+		} else if o.form != 0 {
 			deadline = c.Jitter(o.form, pairs[i], given)
 			c.PropagateAs("SET").Args(pairs[i : i+2]).Word("PXAT").Int(deadline)
 		}

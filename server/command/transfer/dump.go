@@ -3,6 +3,7 @@ package transfer
 import (
 	"math"
 
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/persist/rdb"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
@@ -54,7 +55,7 @@ func parseRestoreOptions(args [][]byte) (o restoreOptions, err error) {
 	return o, err
 }
 
-func restore(c *command.Call) error {
+func (h *handlers) restore(c *command.Call) error {
 	o, err := parseRestoreOptions(c.Args[4:])
 	if err != nil {
 		return err
@@ -101,8 +102,27 @@ func restore(c *command.Call) error {
 	if o.frequency != absent {
 		k.SetFrequency(uint8(o.frequency))
 	}
-	if relative {
-		c.PropagateAs("RESTORE").Arg(c.Args[1]).Int(deadline).Args(c.Args[3:]).Word("ABSTTL")
+	if c.Propagating() {
+		h.propagateRestored(c, &k, relative)
 	}
 	return c.ReplyOK()
+}
+
+// propagateRestored gives a payload that all servers take, where there is one.
+func (h *handlers) propagateRestored(c *command.Call, k *store.Key, relative bool) {
+	payload, ok := rdbcodec.AsOldest(c.Args[3])
+	if !ok {
+		var err error
+		switch payload, err = h.oldest.Key(k); {
+		case err == nil:
+		case k.Type() == store.TypeHash: // Redis and Valkey each have a format of their own for its deadlines.
+			c.PropagateValue(c.Args[1])
+			return
+		default:
+			payload = c.Args[3]
+		}
+	}
+	if effect := c.PropagateAs("RESTORE").Arg(c.Args[1]).Int(k.Deadline()).Arg(payload).Args(c.Args[4:]); relative {
+		effect.Word("ABSTTL")
+	}
 }

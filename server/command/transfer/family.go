@@ -2,6 +2,7 @@
 package transfer
 
 import (
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/persist/rdb"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
@@ -13,19 +14,21 @@ const restoreSyntax = "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME
 type handlers struct {
 	*executor.Executor
 	dumper  rdb.Dumper
+	oldest  rdb.Dumper // for effects
 	targets targets
 }
 
 // Families returns the commands, which are in three of Redis's groups.
 func Families(e *executor.Executor) []command.Family {
 	h := &handlers{Executor: e, targets: targets{}}
+	h.oldest.Format.Version, h.oldest.Compress = rdbcodec.VersionRedis70, true
 	e.Hooks.Reconfigure = append(e.Hooks.Reconfigure, func() {
 		h.dumper.Format.Version, h.dumper.Compress = e.Config.RDBVersion, e.Config.RDBCompression
 	})
 	e.Hooks.Tick = append(e.Hooks.Tick, func() { h.targets.closeIdle(targetIdleMax) })
 	e.Hooks.Stopped = append(e.Hooks.Stopped, func() { h.targets.closeIdle(0) })
 	e.Info.Add(info.Stats, func(w *info.Writer) { w.Count("migrate_cached_sockets", len(h.targets)) })
-	return []command.Family{h.keyCommands(), clusterCommands(), h.functionCommands()}
+	return []command.Family{h.keyCommands(), h.clusterCommands(), h.functionCommands()}
 }
 
 func (h *handlers) keyCommands() command.Family {
@@ -37,7 +40,7 @@ func (h *handlers) keyCommands() command.Family {
 	}, {
 		Name: "restore", Since: "2.6.0", Summary: "Create a key from a reply of DUMP.", Syntax: restoreSyntax,
 		Arity: -4, Flags: command.Write | command.DenyOOM, ACL: command.ACLDangerous,
-		Keys: command.KeyAt(1, command.OW|command.Update), Run: restore,
+		Keys: command.KeyAt(1, command.OW|command.Update), Run: h.restore,
 	}, {
 		Name: "migrate", Since: "2.6.0", Summary: "Move keys to another server, while all clients wait.",
 		Syntax: "host port:int <key|''> destination-db:int timeout:int [COPY] [REPLACE] " +
@@ -71,10 +74,10 @@ func (h *handlers) functionCommands() command.Family {
 	}}}
 }
 
-func clusterCommands() command.Family {
+func (h *handlers) clusterCommands() command.Family {
 	return command.Family{Group: "server", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "restore-asking", Since: "3.0.0", Summary: "RESTORE, as a cluster node sends it in a migration.", Syntax: restoreSyntax,
 		Arity: -4, Flags: command.Write | command.DenyOOM | command.Asking, ACL: command.ACLDangerous,
-		Keys: command.KeyAt(1, command.OW|command.Update), Run: restore,
+		Keys: command.KeyAt(1, command.OW|command.Update), Run: h.restore,
 	}}}
 }

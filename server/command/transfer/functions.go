@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/persist/rdb"
 	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/command"
@@ -35,5 +36,8 @@ func (h *handlers) functionRestore(c *command.Call) error {
 		return err
 	}
 	h.Store.CountChanges(1)
+	if payload, ok := rdbcodec.AsOldest(c.Args[2]); ok {
+		c.PropagateAs("FUNCTION").Word("RESTORE").Arg(payload).Args(c.Args[3:])
+	}
 	return c.ReplyOK()
 }

@@ -80,6 +80,9 @@ func combine(c *command.Call, algebra *zset.Algebra, op zset.Operation, to outle
 		b.Add(item.Member, item.Score)
 	}
 	result, length := b.Result()
+	if algebra.Aggregate == zset.Count { // Only Redis 8.8 has it.
+		return c.StoreOwnResult(c.Args[1], &result, length, event.SortedSet, c.Spec.Name)
+	}
 	return c.StoreResult(c.Args[1], &result, length, event.SortedSet, c.Spec.Name)
 }
 
