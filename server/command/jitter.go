@@ -2,20 +2,17 @@ package command
 
 import "math/rand/v2"
 
-// Jitters reports whether ttl-jitter may move a deadline that was given in a form.
-func (c *Call) Jitters(form TimeForm) bool { return len(c.Config.TTLJitter) > 0 && form.Relative() }
-
 // Jitter applies ttl-jitter to a key's deadline. The caller must propagate the result.
 func (c *Call) Jitter(form TimeForm, key []byte, deadline int64) int64 {
-	if !c.Jitters(form) {
+	if len(c.Config.TTLJitter) == 0 {
 		return deadline
 	}
-	return c.shorten(key, deadline)
+	return c.shorten(form, key, deadline)
 }
 
 // shorten leaves at least a millisecond, so that a write never turns into a delete.
-func (c *Call) shorten(key []byte, deadline int64) int64 {
-	if deadline <= c.Now() || c.Replayed() {
+func (c *Call) shorten(form TimeForm, key []byte, deadline int64) int64 {
+	if !form.Relative() || deadline <= c.Now() || c.Replayed() {
 		return deadline
 	}
 	for _, rule := range c.Config.TTLJitter {

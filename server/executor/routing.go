@@ -82,6 +82,11 @@ func (e *Executor) checkRoute(c *client.Client, spec *command.Spec, args [][]byt
 	return verdict.Err(c.Conn.IsTLS())
 }
 
+// Reroute is for a woken command: it returns the routing.Refusal that it would meet if it were sent now.
+func (e *Executor) Reroute(call *command.Call) error {
+	return e.checkRoute(e.Client(), call.Spec, call.Args)
+}
+
 func (e *Executor) route(c *client.Client, spec *command.Spec, args [][]byte) routing.Verdict {
 	e.router.Begin()
 	e.router.Add(spec, args)

@@ -62,6 +62,10 @@ func TestJitterLeavesOtherDeadlinesAlone(t *testing.T) {
 	assert.Equal(t, []int64{-2}, slices.Compact(ttlsAfter(conn, "k", true, "EXPIRE", "k", "-5")))
 	conn.Call("SET", "k", "v", "PX", "9000000000000000000")
 	assert.Positive(t, conn.Call("PTTL", "k").Int)
+	payload := conn.Call("DUMP", "k").Text
+
+	callAll(conn, "MULTI", "RESTORE-ASKING moved 1000000 "+harness.Quote([]string{payload}), "PTTL moved")
+	assert.EqualValues(t, 1_000_000, conn.Call("EXEC").Items[1].Int)
 
 	callAll(conn, "MULTI", "HSETEX h PX 1000000 FIELDS 1 f v", "HPTTL h FIELDS 1 f")
 	assert.Equal(t, "[1, [1000000]]", conn.Call("EXEC").String())

@@ -148,6 +148,12 @@ func (h *handlers) miss(c *command.Call, o *getOptions, deadline int64, woken bo
 	if err := h.refusal(name); err != nil {
 		return err
 	}
+	// Once the key's slot has begun to move, the fill would go to another node.
+	if woken {
+		if err := h.Reroute(c); err != nil {
+			return err
+		}
+	}
 	standing := h.Leases.Standing(c.DB, name)
 	if standing == nil {
 		c.Reply.Array(2)
