@@ -26,6 +26,7 @@ type Prefetcher struct {
 	members [PrefetchMax]memberLookup
 	deep    int // how many members are in use
 	retry   []*search
+	aimed   []*table.Probe // the last lookups, in a keyspace by slot, until they are started
 }
 
 type search struct {
@@ -55,10 +56,10 @@ func (p *Prefetcher) Len() int { return p.count }
 func (p *Prefetcher) Full() bool { return p.count == PrefetchMax }
 
 // Reset forgets the keys.
-func (p *Prefetcher) Reset() { p.count, p.next, p.deep = 0, 0, 0 }
+func (p *Prefetcher) Reset() { p.count, p.next, p.deep, p.aimed = 0, 0, 0, p.aimed[:0] }
 
 // Release is Reset that also lets the collector have the keys' bytes.
-func (p *Prefetcher) Release() { *p = Prefetcher{retry: p.retry} }
+func (p *Prefetcher) Release() { *p = Prefetcher{retry: p.retry, aimed: p.aimed[:0]} }
 
 // Expect says which key, by the Len before it was added, will be opened next.
 func (p *Prefetcher) Expect(position int) { p.next = position }
@@ -92,8 +93,21 @@ func (p *Prefetcher) Add(db *DB, key []byte) {
 		l := &p.lookups[p.count]
 		p.count++
 		l.table, l.key, l.keyLen = db.keys, unsafe.SliceData(key), len(key)
-		l.probe.Start(l.table, l.table.Hash(key))
+		if hash := l.table.Hash(key); db.slotLens == nil {
+			l.probe.Start(l.table, hash)
+		} else {
+			l.probe.Aim(hash)
+			if p.aimed = append(p.aimed, &l.probe); len(p.aimed) == table.StartBatchMax {
+				p.startAimed()
+			}
+		}
 	}
+}
+
+// startAimed relies on a store by slot having one database.
+func (p *Prefetcher) startAimed() {
+	p.lookups[0].table.StartAll(p.aimed)
+	p.aimed = p.aimed[:0]
 }
 
 // AddValue asks for a collection too, and for a member of it unless that is nil.
@@ -111,6 +125,9 @@ func (p *Prefetcher) Run() {
 	// A lone lookup has nothing to overlap with.
 	if p.count <= 1 {
 		return
+	}
+	if len(p.aimed) > 0 {
+		p.startAimed()
 	}
 	for i := range p.lookups[:p.count] {
 		p.step(&p.lookups[i].search)

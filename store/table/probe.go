@@ -23,6 +23,27 @@ func (p *Probe) Start(t Table, hash Hash) {
 	arena.Prefetch(unsafe.Pointer(p.bucket))
 }
 
+// Aim gives the Probe its hash, for StartAll or for Finish.
+func (p *Probe) Aim(hash Hash) { p.hash, p.ref = hash, 0 }
+
+// StartBatchMax is how many Probes StartAll takes.
+const StartBatchMax = 16
+
+// StartAll starts Probes that were aimed. It is for a table with so many segments that
+// finding one misses the cache too: in these short loops the misses overlap.
+func (t Table) StartAll(probes []*Probe) {
+	var segments [StartBatchMax]*segment
+	for i, p := range probes {
+		segments[i] = t.segment(t.numberOf(p.hash))
+	}
+	for i, p := range probes {
+		p.bucket, p.freed = &t.buckets(segments[i])[segments[i].home(p.hash)], t.h.freed
+	}
+	for _, p := range probes {
+		arena.Prefetch(unsafe.Pointer(p.bucket))
+	}
+}
+
 // Step prefetches the entries of the bucket that may be the key's. If there are
 // none and the key may have overflowed, it prefetches the next bucket instead
 // and asks to be called again.
@@ -48,7 +69,7 @@ func (p *Probe) advance(t Table) bool {
 	return true
 }
 
-// Hash is the one that the Probe was started for.
+// Hash is the one that the Probe was aimed at or started for.
 func (p *Probe) Hash() Hash { return p.hash }
 
 // Candidate is the entry that is most likely the key's, if any.

@@ -86,9 +86,14 @@ func BenchmarkLookup(b *testing.B) {
 			}
 			rand.Shuffle(count, func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 			var probes [window]Probe
+			var aimed []*Probe
 			for at := 0; b.Loop(); at = (at + window) % count {
 				for i := range probes {
-					probes[i].Start(t, t.Hash(keys[at+i][:]))
+					probes[i].Aim(t.Hash(keys[at+i][:]))
+					if aimed = append(aimed, &probes[i]); len(aimed) == StartBatchMax {
+						t.StartAll(aimed)
+						aimed = aimed[:0]
+					}
 				}
 				for i := range probes {
 					probes[i].Step(t)
