@@ -119,6 +119,9 @@ func open(options Options) (*Server, error) {
 		data.Close()
 		return nil, err
 	}
+	if cfg.Sentinel.On {
+		return openSentinel(&process{Executor: e, owned: options.OwnsProcess, supervisor: supervisor})
+	}
 	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
 	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
 	s.keeper = persistence.New(e, s.saver, files, valueTypes())
@@ -165,12 +168,22 @@ func openLog(cfg *config.Config, w io.Writer) (*logging.Logger, error) {
 	} else if w == nil {
 		w = io.Discard
 	}
-	return logging.New(w, cfg.LogLevel), nil
+	log := logging.New(w, cfg.LogLevel)
+	if cfg.Sentinel.On {
+		log.SetSentinel()
+	}
+	return log, nil
 }
 
 func (s *Server) open() error {
 	e := s.executor
 	e.Commands.Add(families(e, s.process, s.saver, s.keeper)...)
+	return s.openDoors()
+}
+
+// openDoors follows the declaration of the commands.
+func (s *Server) openDoors() error {
+	e := s.executor
 	for _, rename := range e.Config.RenamedCommands {
 		if err := e.Commands.Rename(rename.From, rename.To); err != nil {
 			return &config.Error{Origin: rename.Origin, Directive: "rename-command", Cause: err}
@@ -183,7 +196,7 @@ func (s *Server) open() error {
 		return err
 	}
 	e.Reconfigure()
-	e.Log.Noticef("Running mode=standalone, port=%d.", e.Config.MainPort())
+	e.Log.Noticef("Running mode=%s, port=%d.", e.Config.Mode(), e.Config.MainPort())
 	e.Log.Noticef("Server initialized")
 	return nil
 }
@@ -198,6 +211,11 @@ func (s *Server) run() {
 		close(s.loaded)
 		return
 	}
+	s.serve()
+}
+
+func (s *Server) serve() {
+	e := s.executor
 	if !e.Stopping() {
 		for _, kind := range s.process.listenerKinds() {
 			e.Log.Noticef("Ready to accept connections %s", kind)
@@ -218,8 +236,10 @@ func (s *Server) Loaded() error {
 }
 
 func (s *Server) release() {
-	s.keeper.Close()
-	s.saver.Close()
+	if !s.executor.Config.Sentinel.On {
+		s.keeper.Close()
+		s.saver.Close()
+	}
 	s.executor.Hub.Close()
 	s.process.removePIDFile()
 	s.executor.Store.Close()

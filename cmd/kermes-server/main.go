@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -22,6 +23,7 @@ const usage = `Usage: kermes-server [redis.conf] [--setting value ...] [-]
   kermes-server --port 7000 --requirepass x   any setting can be an option
   kermes-server redis.conf --loglevel debug   options win over the file
   kermes-server -                             read settings from standard input
+  kermes-server sentinel.conf --sentinel      be a Sentinel, as under the name redis-sentinel
   kermes-server --version                     or -v
   kermes-server --help                        or -h
 
@@ -43,9 +45,13 @@ func run(args []string) (exitCode int) {
 		}
 	}
 
-	// Under that name it would otherwise take a Sentinel's port and serve data there.
 	if strings.Contains(filepath.Base(os.Args[0]), "redis-sentinel") {
-		args = append(args, "--sentinel")
+		// A "-" for standard input has to stay last.
+		end := len(args)
+		if end > 0 && args[end-1] == "-" {
+			end--
+		}
+		args = slices.Insert(slices.Clone(args), end, "--sentinel")
 	}
 
 	// With one processor, any other goroutine could hold up the executor for a whole time slice.

@@ -139,6 +139,7 @@ type Config struct {
 	ClusterCompatibilitySampleRatio int // percent
 
 	Replication Replication
+	Sentinel    Sentinel
 
 	stored map[string]string // settings without a field, once they were set
 	named  map[string]bool

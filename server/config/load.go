@@ -60,6 +60,9 @@ func Load(args []string, stdin io.Reader) (*Config, []Notice, error) {
 	l := newLoader()
 	c := l.config
 	file, useStdin, options := splitArguments(args)
+	if slices.ContainsFunc(options, func(line []byte) bool { name, _ := wordsOf(string(line)); return name == "sentinel" }) {
+		c.becomeSentinel()
+	}
 	if file != "" {
 		c.File = c.Path(file)
 		if err := l.readFile(c.File); err != nil {
@@ -100,14 +103,14 @@ func splitArguments(args []string) (file string, useStdin bool, lines [][]byte) 
 	}
 
 	// What follows a bare option name is its value, even if it starts with dashes.
-	// The exception is --save, which alone means no save points.
+	// The exceptions are --save, which alone means no save points, and --sentinel.
 	wantsValue := false
 	for _, arg := range args {
 		option, dashed := strings.CutPrefix(arg, "--")
 		switch {
 		case dashed && !wantsValue:
 			lines = append(lines, []byte(option))
-			wantsValue = len(strings.Fields(option)) == 1 && !strings.EqualFold(option, "save")
+			wantsValue = len(strings.Fields(option)) == 1 && !strings.EqualFold(option, "save") && !strings.EqualFold(option, "sentinel")
 		case len(lines) == 0:
 			lines = append(lines, words.Quote(nil, []byte(arg)))
 		default:
@@ -121,7 +124,7 @@ func splitArguments(args []string) (file string, useStdin bool, lines [][]byte) 
 
 // Masked returns command-line arguments with a star for each byte of a secret option's values.
 func (c *Config) Masked(args []string) []string {
-	secretNames := append(c.SecretNames(), "user", "rename-command")
+	secretNames := append(c.SecretNames(), "user", "rename-command", "sentinel")
 	masked := slices.Clone(args)
 	var secret, wantsValue bool
 	for i, arg := range args {
@@ -268,7 +271,7 @@ func (l *loader) obey(name string, args []string, origin Origin) error {
 	case name == "user" && len(args) > 0:
 		l.config.Users = append(l.config.Users, User{append([]string{name}, args...), origin})
 	case name == "sentinel":
-		return errors.New("Sentinel is not supported yet")
+		return l.config.Sentinel.add(args, origin)
 	case slices.Contains(retiredDirectives(), name) && len(args) == 1:
 	default:
 		return errors.New("Bad directive or wrong number of arguments")

@@ -30,6 +30,7 @@ func (c *Config) Rewrite(old []byte, users []string) (text []byte, notices []Not
 	if last := len(lines) - 1; lines[last] == "" {
 		lines = lines[:last]
 	}
+	lines, unplaced := c.Sentinel.updateLines(lines)
 	lines, usersAt := c.updateLines(lines)
 	loaded, err := c.tryLines(lines)
 	if err != nil {
@@ -41,6 +42,7 @@ func (c *Config) Rewrite(old []byte, users []string) (text []byte, notices []Not
 	} else {
 		missing = append(missing, users...)
 	}
+	missing = append(missing, unplaced...)
 	if len(missing) > 0 && !slices.Contains(lines, rewriteHeading) {
 		lines = append(lines, "", rewriteHeading)
 	}
@@ -103,6 +105,9 @@ func (c *Config) replacement(s *setting, line string) []string {
 
 func (c *Config) tryLines(lines []string) (*Config, error) {
 	l := newLoader()
+	if c.Sentinel.On {
+		l.config.becomeSentinel()
+	}
 	return l.config, l.read(strings.NewReader(strings.Join(lines, "\n")), c.File)
 }
 
@@ -176,15 +181,19 @@ func (c *Config) directives(s *setting) (lines []string) {
 		args = []string{""}
 	}
 	for chunk := range slices.Chunk(args, cmp.Or(argsPerLine, len(args))) {
-		line := []byte(s.name)
-		for _, arg := range chunk {
-			if line = append(line, ' '); arg != "" && madeOf("-_.:*%")(arg) {
-				line = append(line, arg...)
-			} else {
-				line = words.Quote(line, []byte(arg))
-			}
-		}
-		lines = append(lines, string(line))
+		lines = append(lines, lineOf(s.name, chunk))
 	}
 	return lines
+}
+
+func lineOf(name string, args []string) string {
+	line := []byte(name)
+	for _, arg := range args {
+		if line = append(line, ' '); arg != "" && madeOf("-_.:*%")(arg) {
+			line = append(line, arg...)
+		} else {
+			line = words.Quote(line, []byte(arg))
+		}
+	}
+	return string(line)
 }

@@ -38,10 +38,14 @@ const (
 	Keyspace     Section = "Keyspace"
 	Keysizes     Section = "Keysizes"
 	Debug        Section = "Debug"
+	Sentinel     Section = "Sentinel"
 )
 
 // Registry knows who writes which section. The zero value is ready.
 type Registry struct {
+	// Only, if set, replaces the sections of a server that holds data.
+	Only []Section
+
 	sources map[Section][]func(*Writer)
 }
 
@@ -63,10 +67,14 @@ func (r *Registry) Report(names [][]byte) []byte {
 	all, usual := asked("all") || asked("everything"), len(names) == 0 || asked("default")
 
 	var w Writer
-	for _, section := range []Section{
+	sections := []Section{
 		Server, Clients, Memory, Persistence, Threads, Stats, Replication, CPU, Hotkeys, Modules,
 		Commandstats, Errorstats, Latencystats, Cluster, Keyspace, Keysizes, Debug,
-	} {
+	}
+	if r.Only != nil {
+		sections = r.Only
+	}
+	for _, section := range sections {
 		implied := all || usual && section != Commandstats && section != Latencystats
 		if !asked(string(section)) && (!implied || section == Debug) {
 			continue

@@ -60,6 +60,9 @@ func New(w io.Writer, level Level) *Logger {
 // SetLevel changes the lowest level that is written.
 func (l *Logger) SetLevel(level Level) { l.level.Store(int32(level)) }
 
+// SetSentinel chooses a Sentinel's letter for the role.
+func (l *Logger) SetSentinel() { l.role.Store('X') }
+
 // SetReplica chooses the letter for the role.
 func (l *Logger) SetReplica(replica bool) {
 	if l.role.Store('M'); replica {

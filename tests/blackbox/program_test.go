@@ -82,7 +82,7 @@ func TestProgram(t *testing.T) {
 	t.Run("systemd", func(t *testing.T) { testSystemdHearsReadyAfterLoading(t, program) })
 	t.Run("oom-score-adj", func(t *testing.T) { testOOMScore(t, program) })
 	t.Run("secrets in ps", func(t *testing.T) { testSecretsLeaveTheCommandLine(t, program) })
-	t.Run("redis-sentinel", func(t *testing.T) { testSentinelNameIsRefused(t, program) })
+	t.Run("redis-sentinel", func(t *testing.T) { testSentinelProgram(t, program) })
 
 	t.Run("open-file limit", func(t *testing.T) {
 		server, err := harness.LaunchUnder([]string{"sh", "-c", `ulimit -n 100 && exec "$@"`, "sh", program})

@@ -98,14 +98,6 @@ func testOOMScore(t *testing.T, program string) {
 	assert.Equal(t, original, score())
 }
 
-func testSentinelNameIsRefused(t *testing.T, program string) {
-	link := filepath.Join(t.TempDir(), "redis-sentinel")
-	require.NoError(t, os.Symlink(program, link))
-	output, err := exec.Command(link, "--port", "0").CombinedOutput()
-	require.Error(t, err)
-	assert.Contains(t, string(output), "Sentinel is not supported")
-}
-
 func testSecretsLeaveTheCommandLine(t *testing.T, program string) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux lets a process change its command line")

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -87,7 +88,9 @@ func LaunchUnder(command []string, args ...string) (*Server, error) {
 }
 
 func (s *Server) awaitReady() error {
-	for deadline := time.Now().Add(Patience); !strings.Contains(s.Log(), "Ready to accept connections"); {
+	// Redis's Sentinel logs only the second.
+	ready := regexp.MustCompile("Ready to accept connections|Sentinel ID is")
+	for deadline := time.Now().Add(Patience); !ready.MatchString(s.Log()); {
 		if len(s.exited) > 0 {
 			return errors.Join(errors.New("the server exited"), s.Wait())
 		}

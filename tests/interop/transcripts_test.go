@@ -17,7 +17,15 @@ var record = flag.Bool("record", false, "rewrite the transcripts that -run selec
 
 // TestTranscripts proves that what the transcripts expect of Kermes is what Redis does.
 func TestTranscripts(t *testing.T) {
-	files, err := compat.Load("../compat/testdata")
+	playOnRedis(t, "../compat/testdata", func(*testing.T) []string { return nil })
+}
+
+func TestSentinelTranscripts(t *testing.T) {
+	playOnRedis(t, "../compat/testdata/sentinel", func(t *testing.T) []string { return harness.SentinelArgs(t) })
+}
+
+func playOnRedis(t *testing.T, dir string, args func(*testing.T) []string) {
+	files, err := compat.Load(dir)
 	require.NoError(t, err)
 	for _, file := range files {
 		t.Run(file.Name(), func(t *testing.T) {
@@ -30,7 +38,7 @@ func TestTranscripts(t *testing.T) {
 			for _, c := range file.Cases {
 				t.Run(c.Name, func(t *testing.T) {
 					t.Parallel()
-					if err := play(c, harness.StartPeer(t, harness.Redis)); err != nil {
+					if err := play(c, harness.StartPeer(t, harness.Redis, args(t)...)); err != nil {
 						t.Fatal(err)
 					}
 				})

@@ -71,7 +71,7 @@ func (h handlers) configRewrite(c *command.Call) error {
 	if h.Config.File == "" {
 		return command.Error("ERR The server is running without a config file")
 	}
-	if err := h.rewriteFile(); err != nil {
+	if err := RewriteFile(h.Executor); err != nil {
 		h.Log.Warningf("CONFIG REWRITE failed: %v", err)
 		return command.Error("ERR Rewriting config file: " + disk.Cause(err).Error())
 	}
@@ -79,9 +79,10 @@ func (h handlers) configRewrite(c *command.Call) error {
 	return c.ReplyOK()
 }
 
-// rewriteFile keeps a link to the file, and the file's mode. A file that is gone is made anew.
-func (h handlers) rewriteFile() error {
-	path := h.Config.File
+// RewriteFile brings the configuration file up to date. It keeps a link to the
+// file, and the file's mode. A file that is gone is made anew.
+func RewriteFile(e *executor.Executor) error {
+	path := e.Config.File
 	var old []byte
 	stat, err := os.Stat(path)
 	switch {
@@ -99,10 +100,10 @@ func (h handlers) rewriteFile() error {
 		}
 	}
 	var users []string
-	if h.Config.ACLFile == "" {
-		users = h.Users.ConfigLines()
+	if e.Config.ACLFile == "" {
+		users = e.Users.ConfigLines()
 	}
-	text, notices, err := h.Config.Rewrite(old, users)
+	text, notices, err := e.Config.Rewrite(old, users)
 	if err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (h handlers) rewriteFile() error {
 		return err
 	}
 	for _, notice := range notices {
-		h.Log.Warningf("%s", notice)
+		e.Log.Warningf("%s", notice)
 	}
 	if stat == nil {
 		return nil

@@ -58,7 +58,7 @@ func (r *reporter) server(w *info.Writer) {
 	reportBuild(w)
 	w.Text("server_name", "kermes")
 	w.Text("kermes_version", info.Version)
-	w.Text("redis_mode", "standalone")
+	w.Text("redis_mode", r.Config.Mode())
 	var system unix.Utsname
 	if unix.Uname(&system) == nil {
 		w.Textf("os", "%s %s %s", unix.ByteSliceToString(system.Sysname[:]),

@@ -76,7 +76,11 @@ func (h *handlers) hello(c *command.Call) error {
 	caller.Name = name
 	w := c.Reply
 	w.SetProtocol(int(protocol))
-	w.Map(7)
+	if h.Config.Sentinel.On {
+		w.Map(6) // It has no role.
+	} else {
+		w.Map(7)
+	}
 	w.BulkString("server")
 	w.BulkString("redis") // Some clients refuse any other name.
 	w.BulkString("version")
@@ -86,12 +90,14 @@ func (h *handlers) hello(c *command.Call) error {
 	w.BulkString("id")
 	w.Int(caller.ID)
 	w.BulkString("mode")
-	w.BulkString("standalone")
-	w.BulkString("role")
-	if h.Following() {
-		w.BulkString("replica")
-	} else {
-		w.BulkString("master")
+	w.BulkString(h.Config.Mode())
+	if !h.Config.Sentinel.On {
+		role := "master"
+		if h.Following() {
+			role = "replica"
+		}
+		w.BulkString("role")
+		w.BulkString(role)
 	}
 	w.BulkString("modules")
 	w.Array(0)

@@ -1,0 +1,104 @@
+package sentinel
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/tidwall/redcon"
+
+	protocol "github.com/kermes-db/kermes/replication/sentinel"
+)
+
+// link is a connection to a node or a peer. One goroutine dials and reads, and
+// another writes. The protocol has the timeouts, and bounds what waits to be sent.
+type link struct {
+	close context.CancelFunc
+	wake  chan struct{}
+
+	mutex  sync.Mutex
+	unsent []byte
+}
+
+func (s *Shell) dial(d protocol.Dial) *link {
+	ctx, cancel := context.WithCancel(s.ctx)
+	l := &link{close: cancel, wake: make(chan struct{}, 1)}
+	secure := s.Config.TLS.Replication
+	go func() {
+		err := s.converse(ctx, l, d, secure)
+		s.Post(func() { s.machine().Closed(d.Link, err.Error()) })
+	}()
+	return l
+}
+
+// converse returns why the connection has ended.
+func (s *Shell) converse(ctx context.Context, l *link, d protocol.Dial, secure bool) error {
+	socket, err := (&net.Dialer{}).DialTCP(ctx, "tcp", netip.AddrPort{}, d.To)
+	if err != nil {
+		return err
+	}
+	// Not through TLS, whose goodbye would wait for a node that has stalled.
+	context.AfterFunc(ctx, func() { socket.Close() })
+	var conn net.Conn = socket
+	if secure {
+		secured := tls.Client(socket, s.TLS.Client())
+		if err := secured.Handshake(); err != nil {
+			return err
+		}
+		conn = secured
+	}
+	go l.write(ctx, conn)
+	localIP := socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	s.Post(func() { s.machine().Connected(d.Link, localIP) })
+
+	// Each reply is taken before the next is read, so a flood waits in the sender's buffers.
+	in, taken := bufio.NewReader(conn), make(chan struct{}, 1)
+	for {
+		reply, err := readReply(in)
+		if err != nil {
+			return err
+		}
+		s.Post(func() {
+			s.machine().Received(d.Link, reply)
+			taken <- struct{}{}
+		})
+		select {
+		case <-taken:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *link) send(args []string) {
+	l.mutex.Lock()
+	l.unsent = redcon.AppendArray(l.unsent, len(args))
+	for _, arg := range args {
+		l.unsent = redcon.AppendBulkString(l.unsent, arg)
+	}
+	l.mutex.Unlock()
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *link) write(ctx context.Context, conn net.Conn) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.wake:
+		}
+		l.mutex.Lock()
+		unsent := l.unsent
+		l.unsent = nil
+		l.mutex.Unlock()
+		if _, err := conn.Write(unsent); err != nil {
+			l.close() // The reader reports it.
+		}
+	}
+}
