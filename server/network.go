@@ -17,10 +17,10 @@ import (
 // handshakeTimeout allows for several lost packets and for a crowd that reconnects at once.
 const handshakeTimeout = 10 * time.Second
 
-// listeners are those of one port, plain or TLS.
+// listeners are those of one port: plain, TLS or the cluster bus.
 type listeners struct {
 	kind  string
-	open  []*transport.Listener
+	open  []func() // each closes one
 	bound endpoint // what they were opened for
 }
 
@@ -35,7 +35,7 @@ func (e endpoint) equal(other endpoint) bool {
 }
 
 func (p *process) openNetwork() error {
-	p.tcp.kind, p.tls.kind = "tcp", "tls"
+	p.tcp.kind, p.tls.kind, p.cluster.kind = "tcp", "tls", "cluster"
 	if _, err := p.loadCertificates(); err != nil {
 		return fmt.Errorf("Failed to configure TLS: %w", err)
 	}
@@ -70,22 +70,40 @@ func (p *process) applyNetwork(setting string) (err error) {
 
 // rebind moves the listeners to what the settings say, or else leaves them where they were.
 func (p *process) rebind() error {
-	oldPlain, oldTLS := p.tcp.bound, p.tls.bound
-	err := p.moveListeners(endpoint{p.Config.Port, p.Config.Bind}, endpoint{p.Config.TLSPort, p.Config.Bind})
-	if err != nil && p.moveListeners(oldPlain, oldTLS) != nil {
+	if err := p.bus.Check(); err != nil {
+		p.Log.Warningf("%v", err)
+		return err
+	}
+	bind, oldPlain, oldTLS, oldBus := p.Config.Bind, p.tcp.bound, p.tls.bound, p.cluster.bound
+	err := p.moveListeners(endpoint{p.Config.Port, bind}, endpoint{p.Config.TLSPort, bind}, endpoint{p.bus.Port(), bind})
+	if err != nil && p.moveListeners(oldPlain, oldTLS, oldBus) != nil {
 		p.Log.Warningf("Failed listening on the previous addresses again: they accept no new connections.")
 	}
 	return err
 }
 
-func (p *process) moveListeners(plain, secure endpoint) error {
+func (p *process) moveListeners(plain, secure, bus endpoint) error {
 	// The old and the new addresses may overlap, so the old ones go first.
 	p.tcp.closeUnlessAt(plain)
 	p.tls.closeUnlessAt(secure)
+	p.cluster.closeUnlessAt(bus)
 	options := p.listenOptions()
-	plainErr := p.listen(&p.tcp, plain, options)
+	plainErr := p.listen(&p.tcp, plain, p.forClients(options))
 	options.TLS = &transport.TLSOptions{Config: p.TLS.Server, HandshakeTimeout: handshakeTimeout}
-	return errors.Join(plainErr, p.listen(&p.tls, secure, options))
+	return errors.Join(plainErr, p.listen(&p.tls, secure, p.forClients(options)), p.listen(&p.cluster, bus, p.bus.Listen))
+}
+
+// opener starts one listener.
+type opener func(network, address string) (stop func(), err error)
+
+func (p *process) forClients(options transport.ListenOptions) opener {
+	return func(network, address string) (func(), error) {
+		listener, err := p.Hub.Listen(network, address, options)
+		if err != nil {
+			return nil, err
+		}
+		return listener.Close, nil
+	}
 }
 
 func (l *listeners) closeUnlessAt(at endpoint) {
@@ -95,14 +113,14 @@ func (l *listeners) closeUnlessAt(at endpoint) {
 }
 
 func (l *listeners) close() {
-	for _, listener := range l.open {
-		listener.Close()
+	for _, stop := range l.open {
+		stop()
 	}
 	l.open, l.bound = nil, endpoint{}
 }
 
 // listen opens a listener for each address, or none at all.
-func (p *process) listen(l *listeners, at endpoint, options transport.ListenOptions) error {
+func (p *process) listen(l *listeners, at endpoint, open opener) error {
 	if l.bound.equal(at) {
 		return nil
 	}
@@ -118,9 +136,9 @@ func (p *process) listen(l *listeners, at endpoint, options transport.ListenOpti
 		if host == "*" || host == "::*" {
 			host = ""
 		}
-		listener, err := p.Hub.Listen(network, net.JoinHostPort(host, strconv.Itoa(at.port)), options)
+		stop, err := open(network, net.JoinHostPort(host, strconv.Itoa(at.port)))
 		if err == nil {
-			l.open = append(l.open, listener)
+			l.open = append(l.open, stop)
 			continue
 		}
 		p.Log.Warningf("Warning: Could not create server TCP listening socket %s:%d: %v", address, at.port, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/kermes-db/kermes/server/clustering"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/server/persistence"
@@ -23,7 +24,9 @@ const reservedFiles = 32
 type process struct {
 	*executor.Executor
 	keeper     *persistence.Keeper
+	bus        *clustering.Bus
 	tcp, tls   listeners
+	cluster    listeners
 	owned      bool // see Options.OwnsProcess
 	supervisor service.Supervisor
 	oomScore   service.OOMScore

@@ -82,7 +82,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		sets.Family(),
 		sorting.Family(e),
 		streams.Family(),
-		standalone.Cluster(),
+		p.bus.Family(),
 		slots.Family(e),
 		standalone.Modules(),
 		strings.Family(),

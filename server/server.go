@@ -10,6 +10,7 @@ import (
 	"runtime"
 
 	"github.com/kermes-db/kermes/persist/disk"
+	"github.com/kermes-db/kermes/server/clustering"
 	"github.com/kermes-db/kermes/server/command/users"
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
@@ -120,12 +121,12 @@ func open(options Options) (*Server, error) {
 		return nil, err
 	}
 	if cfg.Sentinel.On {
-		return openSentinel(&process{Executor: e, owned: options.OwnsProcess, supervisor: supervisor})
+		return openSentinel(&process{Executor: e, bus: clustering.New(e, disk.OS{}), owned: options.OwnsProcess, supervisor: supervisor})
 	}
 	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
 	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
 	s.keeper = persistence.New(e, s.saver, files, valueTypes())
-	s.process = &process{Executor: e, keeper: s.keeper, owned: options.OwnsProcess, supervisor: supervisor}
+	s.process = &process{Executor: e, keeper: s.keeper, bus: clustering.New(e, files), owned: options.OwnsProcess, supervisor: supervisor}
 	if err := s.open(); err != nil {
 		s.release()
 		return nil, err
@@ -192,6 +193,9 @@ func (s *Server) openDoors() error {
 	if err := users.Open(e); err != nil {
 		return err
 	}
+	if err := s.process.bus.Open(); err != nil {
+		return err
+	}
 	if err := s.process.open(); err != nil {
 		return err
 	}
@@ -217,6 +221,7 @@ func (s *Server) run() {
 func (s *Server) serve() {
 	e := s.executor
 	if !e.Stopping() {
+		s.process.bus.Start()
 		for _, kind := range s.process.listenerKinds() {
 			e.Log.Noticef("Ready to accept connections %s", kind)
 		}
@@ -236,6 +241,7 @@ func (s *Server) Loaded() error {
 }
 
 func (s *Server) release() {
+	s.process.bus.Close()
 	if !s.executor.Config.Sentinel.On {
 		s.keeper.Close()
 		s.saver.Close()

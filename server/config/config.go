@@ -133,6 +133,7 @@ type Config struct {
 	PropagationErrorBehavior   string
 
 	ClusterEnabled                  bool
+	Cluster                         Cluster
 	ClusterAllowReadsWhenDown       bool
 	ClusterAllowPubSubShardWhenDown bool
 	ClusterSlotStats                SlotStats

@@ -150,10 +150,10 @@ func TestSetUndoesWhatWasAppliedWhenALaterStepFails(t *testing.T) {
 }
 
 func TestSettingsWithoutEffectAreReported(t *testing.T) {
-	notices, err := set(Default(), "cluster-node-timeout", "1", "jemalloc-bg-thread", "no", "activerehashing", "yes")
+	notices, err := set(Default(), "array-sparse-kmin", "1", "jemalloc-bg-thread", "no", "activerehashing", "yes")
 	require.NoError(t, err)
 	assert.Equal(t, []Notice{
-		"The setting 'cluster-node-timeout' is stored but not active yet.",
+		"The setting 'array-sparse-kmin' is stored but not active yet.",
 		"The setting 'jemalloc-bg-thread' has no effect in Kermes: memory does not come from jemalloc.",
 	}, notices)
 }

@@ -71,7 +71,6 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"requirepass my secret":   "line 1: 'requirepass': wrong number of arguments",
 		`requirepass "secret`:     "line 1: Unbalanced quotes in configuration line",
 		"usr bob on >secret":      "line 1: 'usr': Bad directive or wrong number of arguments",
-		"cluster-enabled yes":     noCluster,
 		"dir /no/such/folder":     "No such file or directory",
 		"dbfilename a/b":          "dbfilename can't be a path, just a filename",
 		"loadmodule /lib/mine.so": `Kermes cannot load modules, such as "/lib/mine.so"`,

@@ -23,8 +23,11 @@ type SentinelDirective struct {
 
 // Mode is what kind of server this is, as INFO and HELLO say it.
 func (c *Config) Mode() string {
-	if c.Sentinel.On {
+	switch {
+	case c.Sentinel.On:
 		return "sentinel"
+	case c.ClusterEnabled:
+		return "cluster"
 	}
 	return "standalone"
 }

@@ -82,12 +82,6 @@ func hostName(marks string) kind[string] {
 		where(madeOf(marks), "Hostnames may only contain alphanumeric characters, hyphens or dots")
 }
 
-func nodeName() kind[string] {
-	return text().where(
-		func(s string) bool { return !strings.ContainsAny(s, " !#$%&()*+:;<>?@[]^{|}~,=\"'\\\r\n") },
-		"Announced human node name contained invalid character")
-}
-
 // outputLimits changes the classes that are named, and keeps the others.
 func (c *Config) outputLimits() kind[OutputLimits] {
 	return kind[OutputLimits]{

@@ -14,8 +14,6 @@ const (
 	goCrashes     = "a crash prints Go's own report"
 	noPinning     = "the Go runtime places threads; use taskset or a cpuset"
 	noFork        = "Kermes never forks"
-
-	noCluster = "cluster mode is not supported yet"
 )
 
 // section is a group of settings under one heading of the docs.
@@ -34,7 +32,7 @@ func (c *Config) sections() []section {
 		{"Memory", c.memorySettings()},
 		{"Persistence", c.persistenceSettings()},
 		{"Replication", c.replicationSettings()},
-		{"Cluster", clusterSettings()},
+		{"Cluster", c.clusterSettings()},
 		{"Cluster: serving slots", c.routingSettings()},
 	}
 }
@@ -221,32 +219,5 @@ func (c *Config) persistenceSettings() []setting {
 		active("rdb-key-save-delay", "0", integer(int32Min, int32Max).in(&c.RDBKeySaveDelay)).is(hidden),
 		active("loading-process-events-interval-bytes", "524288", integer(1024, int32Max).in(&c.LoadingEventsIntervalBytes)).is(hidden),
 		active("propagation-error-behavior", "ignore", name("ignore panic panic-on-replicas").in(&c.PropagationErrorBehavior)),
-	}
-}
-
-func clusterSettings() []setting {
-	return []setting{
-		refused("cluster-enabled", "no", boolean(), noCluster).is(immutable),
-		later("cluster-config-file", "nodes.conf", text()).is(immutable),
-		later("cluster-port", "0", integer(0, portMax)).is(immutable),
-		later("cluster-allow-replica-migration", "yes", boolean()),
-		later("cluster-announce-bus-port", "0", integer(0, portMax)),
-		later("cluster-announce-hostname", "", hostName("-.")),
-		later("cluster-announce-human-nodename", "", nodeName()),
-		later("cluster-announce-ip", "", hostName("-.:")),
-		later("cluster-announce-port", "0", integer(0, portMax)),
-		later("cluster-announce-tls-port", "0", integer(0, portMax)),
-		later("cluster-link-sendbuf-limit", "0", unsignedSize()),
-		later("cluster-migration-barrier", "1", integer(0, int32Max)),
-		later("cluster-node-timeout", "15000", integer(0, int64Max)),
-		later("cluster-ping-interval", "0", integer(0, int64Max)).is(hidden),
-		later("cluster-preferred-endpoint-type", "ip", choice("ip hostname unknown-endpoint")),
-		later("cluster-replica-no-failover", "no", boolean()).or("cluster-slave-no-failover"),
-		later("cluster-replica-validity-factor", "10", integer(0, int32Max)).or("cluster-slave-validity-factor"),
-		later("cluster-require-full-coverage", "yes", boolean()),
-		later("cluster-slot-migration-handoff-max-lag-bytes", "1048576", size(0)),
-		later("cluster-slot-migration-max-archived-tasks", "32", integer(1, int32Max)).is(hidden),
-		later("cluster-slot-migration-sync-buffer-drain-timeout", "60000", integer(0, int64Max)).is(hidden),
-		later("cluster-slot-migration-write-pause-timeout", "10000", integer(0, int64Max)),
 	}
 }

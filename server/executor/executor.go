@@ -126,6 +126,8 @@ type Hooks struct {
 	ScriptFlags func(*command.Spec, [][]byte) scripting.Flags
 	// DescribeClient returns a line of CLIENT LIST, without its end.
 	DescribeClient func(*client.Client) string
+	// Publish, in a cluster, passes a message on to other nodes.
+	Publish func(kind pubsub.Kind, channel, message []byte) error
 	// Debug is the subcommands of DEBUG.
 	Debug []*command.Spec
 }

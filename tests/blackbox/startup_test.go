@@ -97,14 +97,14 @@ func TestDebugIsOffUnlessEnabled(t *testing.T) {
 func TestLogFileLevelAndNotices(t *testing.T) {
 	server := harness.StartKermes(t, harness.Poller, "--logfile", "log", "--jemalloc-bg-thread", "no")
 	conn := server.Connect(t)
-	conn.Call("CONFIG", "SET", "cluster-node-timeout", "1")
+	conn.Call("CONFIG", "SET", "array-sparse-kmin", "1")
 	conn.Call("DEBUG", "LOG", "one\nline")
 	conn.Call("CONFIG", "SET", "loglevel", "nothing")
 	conn.Call("DEBUG", "LOG", "dropped")
 
 	log, err := os.ReadFile(filepath.Join(server.Dir, "log"))
 	require.NoError(t, err)
-	assert.Regexp(t, `(?s)'jemalloc-bg-thread' has no effect.*'cluster-node-timeout' is stored.* # DEBUG LOG: one\\nline\n$`, string(log))
+	assert.Regexp(t, `(?s)'jemalloc-bg-thread' has no effect.*'array-sparse-kmin' is stored.* # DEBUG LOG: one\\nline\n$`, string(log))
 	assert.Empty(t, server.Log())
 }
 

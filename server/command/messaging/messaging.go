@@ -69,11 +69,15 @@ func (h handlers) otherSpecs() []*command.Spec {
 	return []*command.Spec{{
 		Name: "publish", Since: "2.0.0", Summary: "Send a message to a channel's listeners.", Syntax: "channel message",
 		Arity: 3, Flags: publishes, Channels: command.FirstIsChannel,
-		Run: func(c *command.Call) error { return h.published(c, h.Broker.Publish(c.Args[1], c.Args[2])) },
+		Run: func(c *command.Call) error {
+			return h.published(c, pubsub.Channel, h.Broker.Publish(c.Args[1], c.Args[2]))
+		},
 	}, {
 		Name: "spublish", Since: "7.0.0", Summary: "Send a message to a shard channel's listeners.", Syntax: "shardchannel message",
 		Arity: 3, Flags: publishes, Keys: command.KeyAt(1, command.NotKey), Channels: command.FirstIsChannel,
-		Run: func(c *command.Call) error { return h.published(c, h.Broker.PublishToShard(c.Args[1], c.Args[2])) },
+		Run: func(c *command.Call) error {
+			return h.published(c, pubsub.Shard, h.Broker.PublishToShard(c.Args[1], c.Args[2]))
+		},
 	}, {
 		Name: "pubsub", Since: "2.8.0", Summary: "Ask who listens to what.", Arity: -2,
 		Subcommands: []*command.Spec{{
@@ -155,8 +159,14 @@ func (h handlers) confirm(c *command.Call, kind pubsub.Kind, name *[]byte) {
 	c.Reply.Int(int64(count))
 }
 
-// published passes a message on to replicas. It is not data, so the log does not get it.
-func (h handlers) published(c *command.Call, receivers int) error {
+// published passes a message on to the cluster, or else to replicas. It is not data, so the log does not get it.
+func (h handlers) published(c *command.Call, kind pubsub.Kind, receivers int) error {
+	if h.Hooks.Publish != nil {
+		if err := h.Hooks.Publish(kind, c.Args[1], c.Args[2]); err != nil {
+			return err
+		}
+		return c.ReplyInt(receivers)
+	}
 	effects := &h.Store.Effects
 	muted := effects.Muted
 	effects.Muted |= effect.AOF

@@ -18,7 +18,7 @@ func Family(e *executor.Executor) command.Family {
 			return c.ReplyOK()
 		})
 	}
-	family := command.Family{Group: "cluster", Specs: []*command.Spec{{
+	return command.Family{Group: "cluster", Specs: []*command.Spec{{
 		Name: "asking", Since: "3.0.0", Summary: "Follow a cluster's ASK redirection with the next command or transaction.",
 		Arity: 1, Flags: command.Fast, ACL: command.ACLConnection, Run: setting(func(c *client.Client) { c.Flags |= client.Asking }),
 	}, {
@@ -43,10 +43,6 @@ func Family(e *executor.Executor) command.Family {
 			Arity:  -4, Flags: anyState, Tips: []string{command.TipRandomOutput, command.TipAllShards}, Run: inCluster(newStats(e).reply),
 		}},
 	}}}
-	if !e.Config.ClusterEnabled { // CLUSTER then refuses whatever follows it.
-		family.Specs = family.Specs[:len(family.Specs)-1]
-	}
-	return family
 }
 
 func inCluster(run func(*command.Call) error) func(*command.Call) error {

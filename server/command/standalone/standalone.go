@@ -1,16 +1,7 @@
-// Package standalone is the commands with which clients find out that a server
-// is not part of a cluster and has no modules.
+// Package standalone is the commands with which clients find out that a server has no modules.
 package standalone
 
 import "github.com/kermes-db/kermes/server/command"
-
-// Cluster returns the commands that a node outside a cluster refuses.
-func Cluster() command.Family {
-	refuse := func(*command.Call) error { return command.ErrNoCluster }
-	return command.Family{Group: "cluster", Specs: []*command.Spec{{
-		Name: "cluster", Since: "3.0.0", Summary: "Manage a cluster, which this server is not part of.", Arity: -2, Run: refuse,
-	}}}
-}
 
 // Modules returns the MODULE command.
 func Modules() command.Family {

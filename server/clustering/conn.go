@@ -1,0 +1,171 @@
+package clustering
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kermes-db/kermes/replication/cluster"
+	"github.com/kermes-db/kermes/replication/cluster/wire"
+)
+
+// A link's buffer starts with room for one heartbeat, and doubles while reads fill
+// it. It grows beyond readBytesMax only as a larger message really arrives.
+const readBytesMin, readBytesMax = 4 << 10, 256 << 10
+
+// messagesPerWrite small messages fill a socket's usual buffer.
+const messagesPerWrite = 64
+
+// conn is a link's socket.
+type conn struct {
+	bus   *Bus
+	link  *cluster.Link // the executor's
+	alive context.Context
+	stop  func()
+
+	// trusted is set once the other end is known as a member, and may send large publications.
+	trusted atomic.Bool
+	taken   chan struct{} // tells the reader that its buffer is free
+
+	mu      sync.Mutex
+	queue   net.Buffers
+	queued  atomic.Int64 // bytes, with those being written
+	bell    chan struct{}
+	pending bool // whether it is in Bus.unsent
+}
+
+func (b *Bus) newConn() *conn {
+	c := &conn{bus: b, taken: make(chan struct{}, 1), bell: make(chan struct{}, 1)}
+	c.alive, c.stop = context.WithCancel(b.closing)
+	return c
+}
+
+func (c *conn) enqueue(message []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.alive.Err() == nil {
+		c.queue = append(c.queue, message)
+		c.count(len(message))
+	}
+}
+
+func (c *conn) count(bytes int) {
+	c.queued.Add(int64(bytes))
+	c.bus.linkBytes.Add(int64(bytes))
+}
+
+func (c *conn) flush() {
+	c.pending = false
+	select {
+	case c.bell <- struct{}{}:
+	default:
+	}
+}
+
+// own has the socket closed when the link ends. Unlike closing its TLS, that never waits for the peer.
+func (c *conn) own(socket net.Conn) { context.AfterFunc(c.alive, func() { _ = socket.Close() }) }
+
+// serve returns why the link has ended. It first shakes hands if the stream has TLS.
+func (c *conn) serve(stream net.Conn, timeout time.Duration) error {
+	c.bus.running.Go(func() { c.write(stream) })
+	if secure, ok := stream.(*tls.Conn); ok {
+		limited, cancel := context.WithTimeout(c.alive, timeout)
+		defer cancel()
+		if err := secure.HandshakeContext(limited); err != nil {
+			return refused{fmt.Errorf("the TLS handshake failed: %w", err)}
+		}
+	}
+	c.bus.deliver(func() { c.bus.node.Connected(c.link) })
+	return c.read(stream)
+}
+
+func (c *conn) write(stream net.Conn) {
+	for c.await(c.bell) {
+		c.mu.Lock()
+		batch := c.queue
+		c.queue = nil
+		c.mu.Unlock()
+		// In parts, so that what the peer has taken stops counting against the limit.
+		for part := range slices.Chunk(batch, messagesPerWrite) {
+			written, err := part.WriteTo(stream)
+			if c.count(-int(written)); err != nil {
+				c.stop()
+				break
+			}
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = nil
+	c.count(-int(c.queued.Load()))
+}
+
+// await reports whether the signal came while the link was alive.
+func (c *conn) await(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	case <-c.alive.Done():
+		return false
+	}
+}
+
+// read hands whole messages to the executor, and waits until it is done with them.
+func (c *conn) read(stream net.Conn) error {
+	var buffer []byte
+	resize := func(size int) {
+		if size != cap(buffer) {
+			c.bus.linkBytes.Add(int64(size - cap(buffer)))
+			buffer = append(make([]byte, 0, size), buffer...)
+		}
+	}
+	defer func() { c.bus.linkBytes.Add(-int64(cap(buffer))) }()
+	for resize(readBytesMin); ; {
+		n, err := stream.Read(buffer[len(buffer):cap(buffer)])
+		if n == 0 && err != nil {
+			return err
+		}
+		buffer = buffer[:len(buffer)+n]
+		filled := len(buffer)
+		whole, next, fault := wholeMessages(buffer)
+		if whole > 0 {
+			messages := buffer[:whole]
+			if c.bus.deliver(func() { c.bus.receive(c, messages) }); !c.await(c.taken) {
+				return nil
+			}
+			buffer = buffer[:copy(buffer, buffer[whole:])]
+		}
+		switch {
+		case fault != nil:
+			return malformed(fault)
+		case next > wire.ControlBytesMax && !c.trusted.Load():
+			return malformed(errors.New("it is too large for one from an unknown node"))
+		case filled == cap(buffer):
+			resize(min(2*filled, max(next, readBytesMax)))
+		case len(buffer) == 0 && filled < cap(buffer)/4:
+			resize(max(readBytesMin, min(2*filled, readBytesMax)))
+		}
+	}
+}
+
+// wholeMessages returns the size of those that data starts with, and that of the next if it is known.
+func wholeMessages(data []byte) (whole, next int, err error) {
+	for len(data)-whole >= wire.PrefixBytes {
+		if next, err = wire.Length(data[whole:]); err != nil || next > len(data)-whole {
+			return whole, next, err
+		}
+		whole += next
+	}
+	return whole, 0, nil
+}
+
+// refused marks the end of a link that the operator should know of.
+type refused struct{ error }
+
+func malformed(cause error) error { return refused{fmt.Errorf("a message is malformed: %w", cause)} }
