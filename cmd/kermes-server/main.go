@@ -25,6 +25,7 @@ const usage = `Usage: kermes-server [redis.conf] [--setting value ...] [-]
   kermes-server -                             read settings from standard input
   kermes-server sentinel.conf --sentinel      be a Sentinel, as under the name redis-sentinel
   kermes-server --version                     or -v
+  kermes-server --compare URL URL             check that two servers hold the same data
   kermes-server --help                        or -h
 
 docs/configuration.md lists the settings.
@@ -42,6 +43,8 @@ func run(args []string) (exitCode int) {
 		case "-h", "--help":
 			fmt.Print(usage)
 			return 0
+		case "--compare":
+			return server.Compare(args[1:], os.Stdout, os.Stderr)
 		}
 	}
 

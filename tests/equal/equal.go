@@ -1,104 +1,119 @@
-// Package equal checks that two servers hold the same data, by reading all of it back.
-//
-// DEBUG DIGEST would be quicker, but it ignores deadlines, consumer groups and functions, differs
-// between Redis versions, and cannot say where a difference is.
+// Package equal checks that two servers hold the same data. It adds to replication/compare
+// what that leaves out because Redis does not replicate it: all the bookkeeping of streams.
 package equal
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/kermes-db/kermes/replication/compare"
 	"github.com/kermes-db/kermes/tests/harness"
 )
-
-// keysPerBatch bounds the replies held at once, while still pipelining.
-const keysPerBatch = 256
 
 // Data returns the first difference between the data of two servers that nothing is writing to.
 // Deadlines and the times in consumer groups may differ by slack, for servers that each read their own clock.
 func Data(a, b *harness.Server, slack time.Duration) error {
-	return comparison{slack: slack}.run(a, b)
+	if err := values(a, b, compare.Options{Slack: slack, AtRest: true}); err != nil {
+		return err
+	}
+	return Streams(a, b, slack)
 }
 
 // Replica is Data for a server that has replayed the other's effects. All times must be exact,
 // except when consumers were last seen and active. Effects carry neither, nor the count of repeated entries.
 func Replica(primary, replica *harness.Server) error {
-	return comparison{replayed: true}.run(primary, replica)
+	if err := Values(primary, replica); err != nil {
+		return err
+	}
+	return Streams(primary, replica, 0, "seen-time", "active-time", "iids-duplicates")
 }
 
-func (c comparison) run(a, b *harness.Server) error {
+// Values checks just what kermes-server --compare does.
+func Values(a, b *harness.Server) error { return values(a, b, compare.Options{AtRest: true}) }
+
+func values(a, b *harness.Server, options compare.Options) (difference error) {
+	first, second := compare.Server{Network: "tcp", Address: a.Addr()}, compare.Server{Network: "tcp", Address: b.Addr()}
+	_, err := compare.Run(first, second, options, func(f compare.Finding) bool {
+		difference = errors.New(f.String())
+		return false
+	})
+	return errors.Join(err, difference)
+}
+
+// Streams compares all that both servers tell of the first one's streams, but for the named fields.
+func Streams(a, b *harness.Server, slack time.Duration, ignored ...string) error {
+	var clients [2]*harness.Client
 	for i, server := range []*harness.Server{a, b} {
 		client, err := server.Dial()
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		c.clients[i] = client
+		clients[i] = client
 	}
-	setting, err := c.same([]string{"CONFIG", "GET", "databases"})
+	commands, err := readStreams(clients[0])
 	if err != nil {
 		return err
 	}
-	databases, err := strconv.Atoi(setting[0].Field("databases").Text)
-	if err != nil {
-		return fmt.Errorf("cannot count the databases: %s", setting[0])
-	}
-	var listKeys [][]string
-	for db := range databases {
-		listKeys = append(listKeys, []string{"SELECT", strconv.Itoa(db)}, []string{"KEYS", "*"})
-	}
-	replies, err := c.read(listKeys)
-	if err != nil {
-		return err
-	}
-	for db := range databases {
-		if err := c.database(db, replies[0][2*db+1].Sorted(1), replies[1][2*db+1].Sorted(1)); err != nil {
-			return fmt.Errorf("database %d: %w", db, err)
-		}
-	}
-	_, err = c.same([]string{"FUNCTION", "LIST", "WITHCODE"})
-	return err
-}
-
-type comparison struct {
-	clients  [2]*harness.Client
-	slack    time.Duration
-	replayed bool
-}
-
-func (c comparison) database(db int, keysA, keysB harness.Reply) error {
-	if !keysA.Equal(keysB) {
-		return fmt.Errorf("the keys differ: %s", Difference(keysA, keysB))
-	}
-	for keys := range slices.Chunk(keysA.Strings(), keysPerBatch) {
-		commands := [][]string{{"SELECT", strconv.Itoa(db)}}
-		for _, key := range keys {
-			commands = append(commands, []string{"TYPE", key}, []string{"PEXPIRETIME", key})
-		}
-		types, err := c.same(commands...)
-		if err != nil {
+	var replies [2][]harness.Reply
+	for i, client := range clients {
+		if replies[i], err = client.Pipeline(commands...); err != nil {
 			return err
 		}
-		commands = commands[:0]
-		for i, key := range keys {
-			command, err := ReadValue(types[1+2*i].Text, key)
-			if err != nil {
-				return err
-			}
-			commands = append(commands, command)
-		}
-		values, err := c.same(commands...)
-		if err != nil {
-			return err
-		}
-		if _, err := c.same(readFieldDeadlines(commands, values)...); err != nil {
-			return err
+	}
+	for i, command := range commands {
+		first, second := &replies[0][i], &replies[1][i]
+		keepSharedFields(first, second)
+		AlignStreamInfo(first, second, slack.Milliseconds())
+		if copyFields(first, second, ignored...); !first.Equal(*second) {
+			return fmt.Errorf("%.200s: %s", harness.Quote(command), Difference(*first, *second))
 		}
 	}
 	return nil
+}
+
+// readStreams returns the commands that read every stream in full.
+func readStreams(client *harness.Client) (commands [][]string, err error) {
+	info, err := client.Call("INFO", "keyspace")
+	if err != nil {
+		return nil, err
+	}
+	for _, db := range regexp.MustCompile(`\ndb(\d+):`).FindAllStringSubmatch(info.Text, -1) {
+		selection := []string{"SELECT", db[1]}
+		replies, err := client.Pipeline(selection, []string{"SCAN", "0", "TYPE", "stream", "COUNT", "1000000000"})
+		if err != nil {
+			return nil, err
+		}
+		commands = append(commands, selection)
+		for _, key := range replies[1].Items[1].Strings() {
+			read, _ := ReadValue("stream", key)
+			commands = append(commands, read)
+		}
+	}
+	return commands, nil
+}
+
+// keepSharedFields drops the fields of XINFO STREAM FULL that only a newer server has.
+func keepSharedFields(a, b *harness.Reply) {
+	for _, pair := range [][2]*harness.Reply{{a, b}, {b, a}} {
+		var kept []harness.Reply
+		for field := range slices.Chunk(pair[0].Items, 2) {
+			isNewer := strings.HasPrefix(field[0].Text, "idmp-") || strings.Contains(field[0].Text, "ids-") ||
+				field[0].Text == "nacked-count" || field[0].Text == "active-time"
+			if !isNewer || pair[1].Field(field[0].Text).Kind != harness.Closed {
+				kept = append(kept, field...)
+			}
+		}
+		pair[0].Items = kept
+	}
+	for _, name := range []string{"groups", "consumers"} {
+		first, second := a.Field(name), b.Field(name)
+		EachItem(&first, &second, keepSharedFields)
+	}
 }
 
 // ReadValue returns the command that reads the whole value of a key of the given TYPE.
@@ -118,86 +133,6 @@ func ReadValue(keyType, key string) ([]string, error) {
 		return []string{"XINFO", "STREAM", key, "FULL", "COUNT", "0"}, nil
 	}
 	return nil, fmt.Errorf("cannot read back key %q of type %q", key, keyType)
-}
-
-func readFieldDeadlines(reads [][]string, values []harness.Reply) (commands [][]string) {
-	for i, read := range reads {
-		if read[0] != "HGETALL" {
-			continue
-		}
-		command := []string{"HPEXPIRETIME", read[1], "FIELDS", strconv.Itoa(len(values[i].Items) / 2)}
-		for pair := range slices.Chunk(values[i].Items, 2) {
-			command = append(command, pair[0].Text)
-		}
-		commands = append(commands, command)
-	}
-	return commands
-}
-
-func (c comparison) read(commands [][]string) (replies [2][]harness.Reply, err error) {
-	for i, client := range c.clients {
-		if replies[i], err = client.Pipeline(commands...); err != nil {
-			return replies, fmt.Errorf("reading from %s: %w", client.Conn.RemoteAddr(), err)
-		}
-	}
-	return replies, nil
-}
-
-// same runs the commands on both servers and returns the replies, in canonical order, if they agree.
-func (c comparison) same(commands ...[]string) ([]harness.Reply, error) {
-	replies, err := c.read(commands)
-	if err != nil {
-		return nil, err
-	}
-	for i, command := range commands {
-		a, b := &replies[0][i], &replies[1][i]
-		if a.Kind == harness.Error || b.Kind == harness.Error {
-			if lacksFeature(command[0], *a, *b) {
-				continue
-			}
-			return nil, fmt.Errorf("%.200s: %.200s against %.200s", harness.Quote(command), a, b)
-		}
-		switch command[0] {
-		case "SMEMBERS":
-			*a, *b = a.Sorted(1), b.Sorted(1)
-		case "HGETALL":
-			*a, *b = a.Sorted(2), b.Sorted(2)
-		case "FUNCTION":
-			*a, *b = sortedLibraries(*a), sortedLibraries(*b)
-		case "PEXPIRETIME", "HPEXPIRETIME":
-			AlignTimes(a, b, c.slack.Milliseconds())
-		case "XINFO":
-			AlignStreamInfo(a, b, c.slack.Milliseconds())
-			if c.replayed {
-				copyFields(a, b, "seen-time", "active-time", "iids-duplicates")
-			}
-		}
-		if !a.Equal(*b) {
-			return nil, fmt.Errorf("%.200s: %s", harness.Quote(command), Difference(*a, *b))
-		}
-	}
-	return replies[0], nil
-}
-
-// lacksFeature reports whether one server has no functions or field deadlines at all, as in an old
-// Redis, while the other holds none.
-func lacksFeature(name string, replies ...harness.Reply) bool {
-	for _, reply := range replies {
-		unknown := strings.HasPrefix(reply.Text, "ERR unknown command")
-		holdsSome := slices.ContainsFunc(reply.Items, func(item harness.Reply) bool { return item.Int != -1 })
-		if holdsSome || reply.Kind == harness.Error && !unknown {
-			return false
-		}
-	}
-	return name == "FUNCTION" || name == "HPEXPIRETIME"
-}
-
-func sortedLibraries(libraries harness.Reply) harness.Reply {
-	for _, library := range libraries.Items {
-		functions := library.Field("functions")
-		copy(functions.Items, functions.Sorted(1).Items)
-	}
-	return libraries.Sorted(1)
 }
 
 // Difference describes the first place where two unequal replies differ.
