@@ -52,13 +52,8 @@ func (s *Server) Meet(other *Server) error {
 }
 
 // AwaitCluster waits until the nodes say that the cluster is up, know each other, and agree on who has which role and slots.
-func AwaitCluster(nodes ...*Server) (err error) {
-	for deadline := time.Now().Add(Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if err = clusterAgrees(nodes); err == nil {
-			break
-		}
-	}
-	return err
+func AwaitCluster(nodes ...*Server) error {
+	return await(func() error { return clusterAgrees(nodes) })
 }
 
 func clusterAgrees(nodes []*Server) error {
@@ -79,10 +74,42 @@ func clusterAgrees(nodes []*Server) error {
 		if slices.Sort(view); i == 0 {
 			agreed = view
 		}
-		settled := info.InfoField("cluster_state") == "ok" && !strings.Contains(list.Text, "handshake")
+		settled := strings.Contains(info.Text, "cluster_state:ok") && !strings.Contains(list.Text, "handshake")
 		if !settled || len(view) < len(nodes) || !slices.Equal(view, agreed) {
 			return fmt.Errorf("the cluster has not settled; %s says:\n%s%s", node.Addr(), info.Text, list.Text)
 		}
 	}
 	return nil
+}
+
+// Replicate makes a node the replica of one that it knows, and waits until it has that one's data.
+func (s *Server) Replicate(primary *Server) error {
+	id, err := primary.Ask("CLUSTER", "MYID")
+	if err == nil {
+		_, err = s.Ask("CLUSTER", "REPLICATE", id.Text)
+	}
+	if err != nil {
+		return err
+	}
+	return s.AwaitInfo("master_link_status", "up")
+}
+
+// AwaitInfo waits until a field of INFO has a value.
+func (s *Server) AwaitInfo(field, want string) error {
+	return await(func() error {
+		info, err := s.Ask("INFO")
+		if got := info.InfoField(field); err == nil && got != want {
+			err = fmt.Errorf("%s has %s:%s, not %s", s.Addr(), field, got, want)
+		}
+		return err
+	})
+}
+
+func await(try func() error) (err error) {
+	for deadline := time.Now().Add(Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if err = try(); err == nil {
+			break
+		}
+	}
+	return err
 }
