@@ -2,6 +2,7 @@ package server
 
 import (
 	"github.com/kermes-db/kermes/server/command/admin"
+	"github.com/kermes-db/kermes/server/command/caching"
 	"github.com/kermes-db/kermes/server/command/connection"
 	"github.com/kermes-db/kermes/server/command/introspection"
 	"github.com/kermes-db/kermes/server/command/messaging"
@@ -16,7 +17,8 @@ func openSentinel(p *process) (*Server, error) {
 	shell, err := sentinel.New(e, p.owned)
 	if err == nil {
 		e.Commands.Add(shell.Families(
-			admin.Family(e, p), connection.Family(e), introspection.Family(e.Commands), messaging.Family(e), users.Family(e),
+			admin.Family(e, p), connection.Family(e), caching.Family(e), introspection.Family(e.Commands),
+			messaging.Family(e), users.Family(e),
 		)...)
 		err = s.openDoors()
 	}

@@ -67,33 +67,43 @@ func (s *Sentinel) ipOf(host string) netip.Addr {
 	return ip
 }
 
-// lookUp is ipOf, and also has a name resolved unless that was done within the period.
-func (s *Sentinel) lookUp(host string, period Millis) netip.Addr {
+// nameOf returns nil for an IP address, and for a name that there is no room for.
+func (s *Sentinel) nameOf(host string) *name {
 	n := s.names[host]
 	if n == nil {
 		if !isName(host) || len(s.names) >= namesMax {
-			return s.ipOf(host)
+			return nil
 		}
 		n = &name{}
-		s.names[host] = n
+		s.names[strings.Clone(host)] = n
 	}
-	if n.usedAt = s.now; s.due(&n.lookup, period) {
+	n.usedAt = s.now
+	return n
+}
+
+// lookUp is ipOf, and also has a name resolved unless that was done within the period.
+func (s *Sentinel) lookUp(host string, period Millis) netip.Addr {
+	if n := s.nameOf(host); n != nil && s.due(&n.lookup, period) {
 		n.lookup = chore{busy: true}
 		s.do(Resolve{host})
 	}
-	return n.ip
+	return s.ipOf(host)
 }
 
 // usable reports whether a host that someone has mentioned has an address. If
 // not, it may have one when it is mentioned again.
 func (s *Sentinel) usable(host string) bool {
-	if !s.settings.ResolveHostnames {
-		return s.ipOf(host).IsValid()
+	switch n := s.nameOf(host); {
+	case n == nil:
+	case s.settings.ResolveHostnames && n.ip.IsValid():
+		s.lookUp(host, nameRefreshPeriod)
+	case s.settings.ResolveHostnames:
+		s.lookUp(host, nameRetryPeriod)
+	case !n.ip.IsValid() && !n.failureWasTold:
+		n.failureWasTold = true
+		s.logf(Warning, "Failed to resolve hostname '%s': resolve-hostnames is off", host)
 	}
-	if s.ipOf(host).IsValid() {
-		return s.lookUp(host, nameRefreshPeriod).IsValid()
-	}
-	return s.lookUp(host, nameRetryPeriod).IsValid()
+	return s.ipOf(host).IsValid()
 }
 
 // Resolved answers Resolve, with no addresses for a failure.

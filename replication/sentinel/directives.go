@@ -35,7 +35,7 @@ func New(host Host, now Millis, directives [][]string) (*Sentinel, *DirectiveErr
 			kind, name := ofGroup, strings.ToLower(words[0])
 			if name == "monitor" {
 				kind = monitor
-			} else if len(words) < 3 {
+			} else if len(words) < 3 || isGlobal(name) {
 				kind = global
 			}
 			if kind != pass {
@@ -56,6 +56,10 @@ func New(host Host, now Millis, directives [][]string) (*Sentinel, *DirectiveErr
 	return s, nil
 }
 
+func isGlobal(name string) bool {
+	return slices.ContainsFunc(Settings{}.Fields(), func(f Field) bool { return f.Name == name })
+}
+
 func loadEpoch(into *int64, text string) error {
 	epoch, ok := parseEpoch(text)
 	if !ok {
@@ -67,7 +71,7 @@ func loadEpoch(into *int64, text string) error {
 
 func (s *Sentinel) loadGlobal(name string, args []string) error {
 	if len(args) != 1 {
-		return errUnknownOption
+		return errors.New("wrong number of arguments")
 	}
 	switch value := args[0]; name {
 	case "myid":

@@ -94,7 +94,7 @@ func (s *Sentinel) ask(m *member) {
 		wanted = vote{s.id, f.epoch}
 	}
 	args := append([]string{"is-master-down-by-addr"}, s.announced(primary.address).words()...)
-	s.send(&m.peer.link, g, request{chore: &m.ask, handle: func(r Reply) {
+	s.send(&m.peer.link, g, request{chore: &m.ask, handle: func(r resp.Reply) {
 		e := r.Elements
 		if g.primary != primary || len(e) != 3 || e[0].Kind != resp.KindInt || e[2].Kind != resp.KindInt {
 			return

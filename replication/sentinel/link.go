@@ -2,25 +2,12 @@ package sentinel
 
 import (
 	"net/netip"
-	"strings"
 
 	"github.com/kermes-db/kermes/encoding/resp"
 )
 
 // dialTimeMax ends an attempt before TCP's growing pauses delay the news that a host is back.
 const dialTimeMax Millis = 5000
-
-// Reply is what a node or a peer has sent.
-type Reply struct {
-	Kind     resp.Kind
-	Text     string // of a status, an error or a bulk string
-	Int      int64
-	Elements []Reply
-}
-
-func (r Reply) isError(code string) bool {
-	return r.Kind == resp.KindError && strings.HasPrefix(r.Text, code)
-}
 
 // chore is something that is done periodically, and never twice at once. That
 // bounds what waits on a connection. The zero value is due.
@@ -46,14 +33,14 @@ type link struct {
 	opened func()
 	closed func(reason string)
 	// pushed gets what arrives unasked. Without it that is a fault.
-	pushed func(Reply)
+	pushed func(resp.Reply)
 }
 
 // request is a command that waits for its reply.
 type request struct {
 	sent   Millis
-	chore  *chore      // or nil
-	handle func(Reply) // or nil
+	chore  *chore           // or nil
+	handle func(resp.Reply) // or nil
 }
 
 // keepOpen dials, at most once a period, and drops a connection that has left a
@@ -95,7 +82,7 @@ func (s *Sentinel) Closed(id LinkID, reason string) {
 }
 
 // Received takes the next reply or message of a connection.
-func (s *Sentinel) Received(id LinkID, reply Reply) {
+func (s *Sentinel) Received(id LinkID, reply resp.Reply) {
 	switch l := s.links[id]; {
 	case l == nil:
 	case len(l.pending) > 0:
@@ -188,24 +175,24 @@ func (s *Sentinel) tendProbe(p *probe, g *group, to Address, downAfter Millis) {
 	s.keepOpen(&p.link, to, period/2, downAfter/2)
 	if p.open && s.due(&p.ping, period) {
 		s.startWaiting(p)
-		s.send(&p.link, g, request{chore: &p.ping, handle: func(r Reply) { s.onPing(p, to, r) }}, "PING")
+		s.send(&p.link, g, request{chore: &p.ping, handle: func(r resp.Reply) { s.onPing(p, to, r) }}, "PING")
 	}
 }
 
-func (s *Sentinel) onPing(p *probe, from Address, r Reply) {
+func (s *Sentinel) onPing(p *probe, from Address, r resp.Reply) {
 	p.lastReply = s.now
 	pong := r.Kind == resp.KindStatus && r.Text == "PONG"
 	if pong {
 		p.lastPong = s.now
 	}
-	if pong || r.isError("LOADING") || r.isError("MASTERDOWN") {
+	if pong || r.IsError("LOADING") || r.IsError("MASTERDOWN") {
 		p.lastValid, p.waitingSince, p.refusal = s.now, 0, ""
 		return
 	}
 	if r.Text != p.refusal {
 		s.logf(Warning, "%s answers PING with: %s", from, r.Text)
 	}
-	if p.refusal = r.Text; r.isError("NOAUTH") {
+	if p.refusal = r.Text; r.IsError("NOAUTH") {
 		s.hangUp(&p.link, r.Text) // The login may work on the next connection.
 	}
 }

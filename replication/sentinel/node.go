@@ -54,7 +54,7 @@ func (s *Sentinel) newNode(g *group, address Address, role string) *node {
 		n.heardAt = 0
 		s.emit(g, Debug, "-pubsub-link-reconnection", s.describe(n)+" #"+reason)
 	}
-	n.hellos.pushed = func(r Reply) {
+	n.hellos.pushed = func(r resp.Reply) {
 		if n.heardAt = s.now; len(r.Elements) == 3 && r.Elements[0].Text == "message" {
 			s.Hear(r.Elements[2].Text)
 		}
@@ -64,7 +64,7 @@ func (s *Sentinel) newNode(g *group, address Address, role string) *node {
 
 func (s *Sentinel) subscribe(n *node) {
 	s.introduce(&n.hellos, n.group, n.group.login, "pubsub")
-	s.send(&n.hellos, n.group, request{handle: func(r Reply) {
+	s.send(&n.hellos, n.group, request{handle: func(r resp.Reply) {
 		if n.heardAt = s.now; r.Kind == resp.KindError {
 			s.hangUp(&n.hellos, "refused: "+r.Text)
 		}
@@ -114,7 +114,7 @@ func (s *Sentinel) tendNode(n *node) {
 }
 
 func (s *Sentinel) askInfo(n *node) {
-	s.send(&n.link, n.group, request{chore: &n.info, handle: func(r Reply) {
+	s.send(&n.link, n.group, request{chore: &n.info, handle: func(r resp.Reply) {
 		if r.Kind == resp.KindBulk {
 			s.onInfo(n, r.Text)
 		}
@@ -229,7 +229,7 @@ func (s *Sentinel) repoint(n, primary *node) {
 // The command is SLAVEOF because users' ACL rules and rename-command lines name that one.
 func (s *Sentinel) assignRole(n *node, upstream ...string) {
 	l, g := &n.link, n.group
-	complain := func(r Reply) {
+	complain := func(r resp.Reply) {
 		if r.Kind == resp.KindError {
 			s.logf(Warning, "Reconfiguring %s: %s", n.address, r.Text)
 		}
@@ -240,8 +240,8 @@ func (s *Sentinel) assignRole(n *node, upstream ...string) {
 	s.send(l, g, step, "CONFIG", "REWRITE")
 	s.send(l, g, step, "CLIENT", "KILL", "TYPE", "normal")
 	s.send(l, g, step, "CLIENT", "KILL", "TYPE", "pubsub")
-	s.send(l, g, request{handle: func(r Reply) {
-		for _, result := range slices.Concat([]Reply{r}, r.Elements) {
+	s.send(l, g, request{handle: func(r resp.Reply) {
+		for _, result := range slices.Concat([]resp.Reply{r}, r.Elements) {
 			complain(result)
 		}
 	}}, "EXEC")

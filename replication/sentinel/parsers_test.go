@@ -73,6 +73,7 @@ func TestBadDirectives(t *testing.T) {
 		"myid short":                      "Malformed Sentinel id",
 		"current-epoch -1":                "'-1' is not an epoch",
 		"resolve-hostnames maybe":         "yes or no",
+		"sentinel-pass two words":         "wrong number of arguments",
 		"what is":                         "Unrecognized",
 		"what m is":                       "Unrecognized",
 	} {

@@ -196,7 +196,7 @@ func (s *Sentinel) newPeer(id string, address Address) *peer {
 		}
 		s.introduce(&p.link, g, as, "cmd")
 		// The address may have passed to another Sentinel, or to this one, whose vote would then count twice.
-		s.send(&p.link, g, request{handle: func(r Reply) {
+		s.send(&p.link, g, request{handle: func(r resp.Reply) {
 			if r.Kind == resp.KindBulk && r.Text != id {
 				s.hangUp(&p.link, "another Sentinel has this address")
 			}

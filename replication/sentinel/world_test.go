@@ -234,7 +234,7 @@ func (w *world) tell(c *conn, news func()) {
 	}
 }
 
-func (w *world) reply(c *conn, reply sentinel.Reply) {
+func (w *world) reply(c *conn, reply resp.Reply) {
 	w.tell(c, func() { c.client.Received(c.id, reply) })
 }
 
@@ -361,12 +361,12 @@ func (w *world) show(voter *host, epoch int64, candidate string) {
 	}), "the vote of %s in epoch %d is not on disk", voter.ip, epoch)
 }
 
-func status(text string) sentinel.Reply { return sentinel.Reply{Kind: resp.KindStatus, Text: text} }
-func bulk(text string) sentinel.Reply   { return sentinel.Reply{Kind: resp.KindBulk, Text: text} }
-func integer(n int64) sentinel.Reply    { return sentinel.Reply{Kind: resp.KindInt, Int: n} }
+func status(text string) resp.Reply { return resp.Reply{Kind: resp.KindStatus, Text: text} }
+func bulk(text string) resp.Reply   { return resp.Reply{Kind: resp.KindBulk, Text: text} }
+func integer(n int64) resp.Reply    { return resp.Reply{Kind: resp.KindInt, Int: n} }
 
-func array(elements ...sentinel.Reply) sentinel.Reply {
-	return sentinel.Reply{Kind: resp.KindArray, Elements: elements}
+func array(elements ...resp.Reply) resp.Reply {
+	return resp.Reply{Kind: resp.KindArray, Elements: elements}
 }
 
 func (w *world) serve(c *conn, args []string) {
@@ -381,7 +381,7 @@ func (w *world) serve(c *conn, args []string) {
 	}
 }
 
-func (w *world) serveAsSentinel(s *host, args []string) sentinel.Reply {
+func (w *world) serveAsSentinel(s *host, args []string) resp.Reply {
 	switch {
 	case args[0] == "PUBLISH":
 		s.Hear(args[2])
@@ -405,7 +405,7 @@ func (w *world) serveAsSentinel(s *host, args []string) sentinel.Reply {
 	return status("PONG")
 }
 
-func (w *world) serveAsNode(c *conn, args []string) sentinel.Reply {
+func (w *world) serveAsNode(c *conn, args []string) resp.Reply {
 	n := c.server
 	switch {
 	case args[0] == "EXEC":
@@ -418,7 +418,7 @@ func (w *world) serveAsNode(c *conn, args []string) sentinel.Reply {
 	case args[0] == "MULTI" || c.queued != nil:
 		c.queued = append(c.queued, args)
 	case args[0] == "PING" && n.pingError != "":
-		return sentinel.Reply{Kind: resp.KindError, Text: n.pingError}
+		return resp.Reply{Kind: resp.KindError, Text: n.pingError}
 	case args[0] == "PING":
 		return status("PONG")
 	case args[0] == "INFO":

@@ -146,7 +146,7 @@ func (s *Shell) isDown(c *command.Call) error {
 		return command.ErrNotInteger
 	}
 	primary, candidate := protocol.Address{Host: string(c.Args[2]), Port: int(port)}, string(c.Args[5])
-	if s.machine().Canvass(primary, epoch, candidate) {
+	if s.machine().Canvass(primary, epoch, candidate) && s.savingTime < votingTimeMax {
 		s.saveChanges()
 	}
 	opinion := s.state.Opinion(primary, candidate)

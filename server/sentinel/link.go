@@ -10,8 +10,12 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/kermes-db/kermes/encoding/resp"
 	protocol "github.com/kermes-db/kermes/replication/sentinel"
 )
+
+// replyBytesMax is far above the largest reply: INFO takes 0.1 MB with a thousand replicas.
+const replyBytesMax = 4 << 20
 
 // link is a connection to a node or a peer. One goroutine dials and reads, and
 // another writes. The protocol has the timeouts, and bounds what waits to be sent.
@@ -57,7 +61,7 @@ func (s *Shell) converse(ctx context.Context, l *link, d protocol.Dial, secure b
 	// Each reply is taken before the next is read, so a flood waits in the sender's buffers.
 	in, taken := bufio.NewReader(conn), make(chan struct{}, 1)
 	for {
-		reply, err := readReply(in)
+		reply, err := resp.ReadReply(in, replyBytesMax)
 		if err != nil {
 			return err
 		}

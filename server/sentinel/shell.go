@@ -34,6 +34,9 @@ const (
 	// duration, so that discovering a thousand groups does not keep the executor on the disk.
 	savePauseFactor = 9
 	saveRetryPause  = time.Second
+	// votingTimeMax is the saving that votes may cause between two ticks. When hundreds of
+	// primaries fail together, the other votes share a later save and are asked for again.
+	votingTimeMax = 100 * time.Millisecond
 	// crashExitCode is Redis's, after SENTINEL SIMULATE-FAILURE.
 	crashExitCode = 99
 )
@@ -45,6 +48,7 @@ type Shell struct {
 	ownsProcess bool
 	started     time.Time
 	nextSave    time.Time
+	savingTime  time.Duration // since the last tick
 	links       map[protocol.LinkID]*link
 	scripts     []*script
 
@@ -57,6 +61,9 @@ func New(e *executor.Executor, ownsProcess bool) (*Shell, error) {
 	cfg := e.Config
 	if cfg.File == "" {
 		return nil, errors.New("Sentinel needs config file on disk to save state. Exiting...")
+	}
+	if cfg.ClusterEnabled || cfg.Replication.Primary != nil {
+		return nil, errors.New("a Sentinel holds no data, so it takes neither cluster-enabled nor replicaof")
 	}
 	if cfg.Hz < hzMin {
 		e.Log.Warningf("The setting 'hz' is raised to %d, which a Sentinel needs.", hzMin)
@@ -127,6 +134,7 @@ func (s *Shell) machine() *protocol.Sentinel {
 }
 
 func (s *Shell) tick() {
+	s.savingTime = 0
 	s.machine().Tick(protocol.Millis(time.Now().UnixMilli()))
 	s.startScripts()
 }
@@ -204,12 +212,14 @@ func (s *Shell) save() error {
 	}
 	s.Config.Sentinel.Directives = directives
 	began := time.Now()
-	if err := admin.RewriteFile(s.Executor); err != nil {
+	err := admin.RewriteFile(s.Executor)
+	took := time.Since(began)
+	if s.savingTime += took; err != nil {
 		s.nextSave = time.Now().Add(saveRetryPause)
 		s.Log.Warningf("WARNING: Sentinel was not able to save the new configuration on disk!!!: %v", err)
 		return err
 	}
-	s.nextSave = time.Now().Add(savePauseFactor * time.Since(began))
+	s.nextSave = time.Now().Add(savePauseFactor * took)
 	s.state.Saved()
 	s.Log.Noticef("Sentinel new configuration saved on disk")
 	return nil
