@@ -1,6 +1,8 @@
 package server
 
 import (
+	"slices"
+
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/command/admin"
 	"github.com/kermes-db/kermes/server/command/bitmaps"
@@ -32,7 +34,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/zsets"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/persistence"
-	"github.com/kermes-db/kermes/server/replicas"
+	"github.com/kermes-db/kermes/server/roles"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/hash"
@@ -54,8 +56,8 @@ func valueTypes() []store.Type {
 	}
 }
 
-func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *persistence.Keeper) []command.Family {
-	return append([]command.Family{
+func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *persistence.Keeper, node *roles.Node) []command.Family {
+	return slices.Concat([]command.Family{
 		// These come first: others add to their subcommands and to their sections of INFO.
 		admin.Family(e, p),
 		connection.Family(e),
@@ -76,7 +78,6 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		messaging.Family(e),
 		profiling.Family(e),
 		purge.Family(e),
-		replicas.Family(e, saver.Walker),
 		saving.Family(e, saver),
 		scripts.Family(e),
 		sets.Family(),
@@ -89,5 +90,5 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		transactions.Family(e),
 		users.Family(e),
 		zsets.Family(),
-	}, transfer.Families(e)...)
+	}, transfer.Families(e), node.Families())
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/persistence"
+	"github.com/kermes-db/kermes/server/roles"
 	"github.com/kermes-db/kermes/server/service"
 	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store"
@@ -55,6 +56,7 @@ type Server struct {
 	process  *process
 	saver    *snapshots.Saver
 	keeper   *persistence.Keeper
+	node     *roles.Node
 	loaded   chan struct{}
 	loadErr  error // set before loaded is closed
 	done     chan struct{}
@@ -126,6 +128,7 @@ func open(options Options) (*Server, error) {
 	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
 	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
 	s.keeper = persistence.New(e, s.saver, files, valueTypes())
+	s.node = roles.New(e, s.saver, s.keeper)
 	s.process = &process{Executor: e, keeper: s.keeper, bus: clustering.New(e, files), owned: options.OwnsProcess, supervisor: supervisor}
 	if err := s.open(); err != nil {
 		s.release()
@@ -178,7 +181,7 @@ func openLog(cfg *config.Config, w io.Writer) (*logging.Logger, error) {
 
 func (s *Server) open() error {
 	e := s.executor
-	e.Commands.Add(families(e, s.process, s.saver, s.keeper)...)
+	e.Commands.Add(families(e, s.process, s.saver, s.keeper, s.node)...)
 	return s.openDoors()
 }
 
@@ -209,7 +212,7 @@ func (s *Server) run() {
 	defer close(s.done)
 	e := s.executor
 	s.process.tellSupervisor(service.Supervisor.Loading)
-	if s.loadErr = s.keeper.Start(); s.loadErr != nil {
+	if s.loadErr = s.node.Start(); s.loadErr != nil {
 		e.Log.Warningf("Fatal error loading the DB, exiting: %v", s.loadErr)
 		s.release()
 		close(s.loaded)
@@ -243,6 +246,7 @@ func (s *Server) Loaded() error {
 func (s *Server) release() {
 	s.process.bus.Close()
 	if !s.executor.Config.Sentinel.On {
+		s.node.Close()
 		s.keeper.Close()
 		s.saver.Close()
 	}

@@ -240,9 +240,7 @@ func (s *Store) ReleaseScratch() {
 
 // Flush empties databases. Their memory is released by Reap.
 func (s *Store) Flush(dbs ...*DB) {
-	for _, o := range s.observers {
-		o.Flushing(dbs)
-	}
+	s.announceFlush(dbs)
 	for _, db := range dbs {
 		if db.Len() == 0 {
 			continue
@@ -253,6 +251,12 @@ func (s *Store) Flush(dbs ...*DB) {
 			clear(db.slotLens[:]) // Reused, since many flushed keyspaces may wait to be freed.
 		}
 		db.keyspace = newKeyspace(s.Arena, db.slotLens)
+	}
+}
+
+func (s *Store) announceFlush(dbs []*DB) {
+	for _, o := range s.observers {
+		o.Flushing(dbs)
 	}
 }
 

@@ -2,6 +2,7 @@ package rdbcodec
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 
@@ -19,6 +20,9 @@ const (
 	formInt32 = 0xc2
 	formLZF   = 0xc3
 )
+
+// ErrTooNew is wrapped by the error for data that needs a later version than the Format.
+var ErrTooNew = errors.New("cannot hold")
 
 const intTextBytesMax = len("-2147483648")
 
@@ -105,7 +109,7 @@ func (w *Writer) Begin(code Code) {
 func (w *Writer) Opcode(code Code) {
 	version := code.since(w.Format)
 	if !w.Format.allows(version) {
-		w.Fail(fmt.Errorf("RDB version %d cannot hold this %s", w.Format.Version, code.Describe(Format{})))
+		w.Fail(fmt.Errorf("RDB version %d %w this %s", w.Format.Version, ErrTooNew, code.Describe(Format{})))
 	}
 	w.needed = max(w.needed, version)
 	w.Byte(byte(code))

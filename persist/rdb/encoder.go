@@ -10,6 +10,8 @@ type Contents struct {
 	Format rdbcodec.Format
 	// Libraries are the sources of the function libraries.
 	Libraries []string
+	// NoKeys leaves only the libraries.
+	NoKeys bool
 	// IdleTimes keeps each key's last use, for servers that evict by it. Use
 	// counters are kept whenever the store has them.
 	IdleTimes bool
@@ -39,7 +41,7 @@ func NewEncoder(s *store.Store, contents Contents) *Encoder {
 	e.Out.Format, e.before = contents.Format, e.beginKey
 	writeLibraries(&e.Out, contents.Libraries)
 	for _, db := range s.DBs() {
-		if db.Len() > 0 {
+		if db.Len() > 0 && !contents.NoKeys {
 			e.sizes[db.ID()] = dbSize{db.Len(), db.DeadlineCount()}
 			e.KeysTotal += db.Len()
 		}

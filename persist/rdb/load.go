@@ -28,6 +28,8 @@ type Options struct {
 	Size int64
 	// Merge lets a key replace one that exists, which is otherwise an error.
 	Merge bool
+	// Trial drops each key once it is loaded, to find out whether the file would load.
+	Trial bool
 	// SkipChecksum accepts any checksum.
 	SkipChecksum bool
 	// Progress, if set, is called between keys, after at most some dozens of them.
@@ -251,6 +253,11 @@ func (l *loader) loadKey(next *record) {
 	case l.store.Expired(next.deadline):
 		k.Delete()
 		l.Expired++
+		l.db.PropagateExpiry("DEL").Arg(next.name) // Replicas that go on from this file still have it.
+		l.store.Effects.CommitEach()
+	case l.Trial:
+		k.Delete()
+		l.store.ReapAll()
 	default:
 		l.Keys++
 		if next.idle != 0 {

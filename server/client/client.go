@@ -87,6 +87,8 @@ type Client struct {
 	Charged int
 	// Unsent is the bytes of its output at its last regular check.
 	Unsent int
+	// Owed is the part of the replication backlog that a replica is yet to be given, in bytes.
+	Owed int
 	// Known is true once it has been logged in.
 	Known bool
 	// NoEvict spares it from maxmemory-clients.

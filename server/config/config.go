@@ -22,6 +22,7 @@ import (
 type Config struct {
 	Port                    int      // 0 turns TCP off
 	Bind                    []string // "*" and "::*" are wildcards; a leading "-" marks an address as optional
+	BindSourceAddr          string
 	UnixSocket              string
 	UnixSocketPerm          int // 0 leaves the mode to the umask
 	TCPBacklog              int

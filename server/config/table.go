@@ -61,7 +61,7 @@ func (c *Config) connectionSettings() []setting {
 		active("client-query-buffer-limit", "1073741824", size(1<<20).in(&c.ClientQueryBufferLimit)),
 		active("client-output-buffer-limit", "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
 			c.outputLimits().in(&c.ClientOutputBufferLimit)),
-		later("bind-source-addr", "", text()),
+		active("bind-source-addr", "", text().in(&c.BindSourceAddr)),
 		later("socket-mark-id", "0", integer(0, uint32Max)).is(immutable),
 		moot("max-new-connections-per-cycle", "10", integer(1, 1000), acceptsFreely),
 		moot("max-new-tls-connections-per-cycle", "1", integer(1, 1000), acceptsFreely),

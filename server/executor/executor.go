@@ -91,6 +91,8 @@ type Executor struct {
 	jobs     []Job
 	nextTick time.Duration
 
+	farewell *farewell // nil unless a shutdown waits for replicas
+
 	stopping atomic.Bool
 	shutdown atomic.Pointer[ShutdownRequest]
 	posted   atomic.Bool
@@ -112,6 +114,8 @@ type Hooks struct {
 	BeforeReplies []func()
 	// BeforeShutdown is called by Shutdown. An error keeps the server running.
 	BeforeShutdown []func(config.ShutdownOptions) error
+	// Lagging reports whether a replica lacks some of the stream. With ask, it has them all say so soon.
+	Lagging []func(ask bool) bool
 	// Stopped is called when Run ends.
 	Stopped []func()
 	// ResetStats is called by CONFIG RESETSTAT.
@@ -139,6 +143,8 @@ type Stats struct {
 	RejectedConnections int64
 	EvictedClients      int64
 	ErrorReplies        int64
+	ReplicationIn       int64 // bytes
+	ReplicationOut      int64
 	ErrorsByCode        map[string]int64
 
 	Requests           int64 // commands that connections sent
@@ -230,6 +236,9 @@ func (e *Executor) Run() {
 		}
 		e.runTimers()
 		e.runJobs()
+		if e.farewell != nil {
+			e.finishShutdownIfDue()
+		}
 		e.reviewPacing()
 		e.sendReplies()
 		e.endTurn()

@@ -55,6 +55,9 @@ func NewCompactor(s *store.Store, cfg *config.Config, g *Governor) *Compactor {
 // Running reports whether a walk is under way.
 func (c *Compactor) Running() bool { return c.walk != nil }
 
+// Abandon drops the walk, for data that was exchanged.
+func (c *Compactor) Abandon() { c.walk = nil }
+
 // Request asks for a walk however little it wins, even with activedefrag off.
 func (c *Compactor) Request() { c.wantedOnce = true }
 

@@ -67,6 +67,9 @@ func (g *Governor) Reconfigure(unlimited bool) {
 	g.lowered = g.Over()
 }
 
+// Forget drops the keys that wait to be evicted, for data that was exchanged.
+func (g *Governor) Forget() { g.evictor.Forget() }
+
 // Limit is maxmemory, or 0.
 func (g *Governor) Limit() int64 { return g.limit }
 

@@ -47,6 +47,9 @@ const (
 
 // Keeper belongs to the executor's goroutine.
 type Keeper struct {
+	// Resuming is told the header of a dump that shows the data, before the start loads that.
+	Resuming func(rdb.Header)
+
 	e     *executor.Executor
 	saver *snapshots.Saver
 	files disk.FS
@@ -62,6 +65,10 @@ type Keeper struct {
 	// unrelated says that the data is not what the log on disk was recording.
 	unrelated bool
 	refusing  bool
+
+	// These count the turns whose effects were written, and synced.
+	appended int64
+	synced   atomic.Int64
 
 	syncing      atomic.Bool
 	syncBegan    time.Time
@@ -81,7 +88,7 @@ type sizes struct {
 	base   int64 // what growth is measured from
 }
 
-// New adds a Keeper to an executor that is not running yet. types are the store's.
+// New adds a Keeper to an executor that is not running yet. types are the store's. The caller sets Resuming.
 func New(e *executor.Executor, saver *snapshots.Saver, files disk.FS, types []store.Type) *Keeper {
 	k := &Keeper{e: e, saver: saver, files: files, types: types, rewrites: rewrites{lastSeconds: -1}}
 	saver.Stamp, saver.Replaced = k.stampDump, k.Rebase
@@ -103,6 +110,25 @@ func (k *Keeper) buffered() []byte {
 		return nil
 	}
 	return k.effects.Bytes
+}
+
+// Appended grows with each turn that has effects for the log.
+func (k *Keeper) Appended() int64 {
+	if len(k.buffered()) > 0 {
+		return k.appended + 1
+	}
+	return k.appended
+}
+
+// Synced is the result of Appended up to which the log would outlast a power cut, or -1 if there is no such log.
+func (k *Keeper) Synced() int64 {
+	switch {
+	case k.state != on || failed(k.current):
+		return -1
+	case !k.current.Unsynced():
+		return k.appended
+	}
+	return k.synced.Load()
 }
 
 func (k *Keeper) beforeReplies() {
@@ -143,7 +169,10 @@ func (k *Keeper) flush() {
 	began := time.Now()
 	time.Sleep(k.flushDelay)
 	data, timestamp, next := k.effects.Bytes, k.timestamp(), k.nextIncrement()
-	if k.current != nil {
+	if k.current != nil && !k.current.Unsynced() {
+		k.synced.Store(k.appended)
+	}
+	if k.appended++; k.current != nil {
 		_ = k.current.Append(data, timestamp)
 	}
 	if next != nil {
@@ -223,8 +252,12 @@ func (k *Keeper) syncInBackground() {
 		k.delayedSyncs++
 		return
 	}
+	appended := k.appended
 	k.background.Go(func() {
-		_ = current.Sync() // checkFiles finds the error.
+		if current.Sync() == nil { // Otherwise checkFiles finds the error.
+			k.synced.Store(appended)
+			k.e.Hub.Wake()
+		}
 		k.syncing.Store(false)
 	})
 }
@@ -235,6 +268,7 @@ func (k *Keeper) stampDump(path string) (fields []rdb.Field, saved func()) {
 	switch next := k.nextIncrement(); {
 	case k.current != nil:
 		position = k.current.End()
+		position.Offset += int64(len(k.buffered())) // The dump shows those too.
 	case k.state == broken && !k.unrelated:
 		position = k.brokeAt // Not the next increment's end: a later try makes that file anew.
 	case next != nil:

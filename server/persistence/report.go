@@ -20,8 +20,8 @@ func (k *Keeper) report(w *info.Writer) {
 	if k.rewrite != nil {
 		seconds = int64(time.Since(k.rewrite.began).Seconds())
 	}
-	w.Bool("loading", k.load != nil)
-	w.Bool("async_loading", false)
+	w.Bool("loading", k.e.Loading())
+	w.Bool("async_loading", k.e.Role().LoadingBeside)
 	w.Bool("aof_enabled", k.e.Config.AppendOnly)
 	w.Bool("aof_rewrite_in_progress", k.rewrite != nil)
 	w.Bool("aof_rewrite_scheduled", scheduled)
@@ -41,10 +41,15 @@ func (k *Keeper) report(w *info.Writer) {
 		w.Count("aof_delayed_fsync", k.delayedSyncs)
 	}
 	if l := k.load; l != nil {
-		w.Int("loading_start_time", l.began.Unix())
-		w.Int("loading_total_bytes", l.total)
-		w.Int("loading_loaded_bytes", l.done)
-		w.Textf("loading_loaded_perc", "%.2f", l.percent())
-		w.Int("loading_eta_seconds", int64(time.Since(l.began).Seconds()*float64(l.total-l.done)/float64(max(l.done, 1))))
+		ReportProgress(w, l.began, l.done, l.total)
 	}
+}
+
+// ReportProgress writes how far a load is, in bytes. A total of 0 is not known.
+func ReportProgress(w *info.Writer, began time.Time, done, total int64) {
+	w.Int("loading_start_time", began.Unix())
+	w.Int("loading_total_bytes", total)
+	w.Int("loading_loaded_bytes", done)
+	w.Textf("loading_loaded_perc", "%.2f", 100*float64(min(done, total))/float64(max(total, 1)))
+	w.Int("loading_eta_seconds", int64(time.Since(began).Seconds()*float64(max(total-done, 0))/float64(max(done, 1))))
 }

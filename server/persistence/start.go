@@ -93,7 +93,11 @@ func (k *Keeper) startWithLog() error {
 		return k.startFromDump()
 	}
 	dump := k.saver.DumpPath()
-	switch verdict, err := k.dir.Compare(dump); {
+	verdict, err := k.dir.Compare(dump)
+	if err == nil && verdict == aof.DumpIsLevel {
+		k.resumeFromDump()
+	}
+	switch {
 	case !k.e.Config.PersistsByDefault():
 		if verdict != aof.DumpIsNewer {
 			break
@@ -190,10 +194,18 @@ func (k *Keeper) loadDump() error {
 	} else if err != nil {
 		return err
 	}
+	k.resumeFromDump()
 	return k.whileLoading("disk", file.Size(), func(l *load) error {
 		_, err := k.saver.LoadFile(path, l.snapshotOptions(0))
 		return err
 	})
+}
+
+func (k *Keeper) resumeFromDump() {
+	// A dump that is damaged is reported if it is loaded.
+	if header, err := k.saver.ReadHeader(k.saver.DumpPath()); err == nil {
+		k.Resuming(header)
+	}
 }
 
 // describeRisk says what a crash can cost.

@@ -113,6 +113,17 @@ func (k *Keeper) switchOff() {
 	k.state, k.failure, k.rewrites.scheduled, k.e.GatherFor = off, nil, false, 0
 }
 
+// Suspend closes the log, for data that is about to be replaced. It stays on disk, with the old data.
+func (k *Keeper) Suspend() {
+	if k.state != off {
+		k.switchOff()
+	}
+	k.updateGate()
+}
+
+// Resume makes a new log in the background, if one is wanted.
+func (k *Keeper) Resume() { k.reconfigure() }
+
 // Rebase makes a new log at once, for data that was replaced without any effects.
 func (k *Keeper) Rebase() {
 	if k.effects == nil || k.dir == nil {

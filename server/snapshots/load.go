@@ -9,6 +9,8 @@ import (
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/persist/rdb"
 	"github.com/kermes-db/kermes/scripting"
+	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/store"
 )
 
 // LoadFile is Load for a whole file. For a missing one the error is fs.ErrNotExist.
@@ -32,24 +34,58 @@ func (s *Saver) LoadFile(path string, options rdb.Options) (rdb.Loaded, error) {
 	return loaded, nil
 }
 
+// ReadHeader reads only the start of a file.
+func (s *Saver) ReadHeader(path string) (rdb.Header, error) {
+	file, err := s.files.Open(path, os.O_RDONLY)
+	if err != nil {
+		return rdb.Header{}, err
+	}
+	defer file.Close()
+	return rdb.ReadHeader(rdbcodec.NewStreamReader(file, rdbcodec.UnknownSize))
+}
+
 // Load is rdb.Load with the server's settings, function libraries, log and INFO.
 func (s *Saver) Load(r *rdbcodec.Reader, options rdb.Options) (rdb.Loaded, error) {
-	cfg, log := s.e.Config, s.e.Log
+	// A replica's keys expire when its primary says so.
+	defer func(kept bool) { s.e.Store.KeepExpired = kept }(s.e.Store.KeepExpired)
+	s.e.Store.KeepExpired = s.e.Store.KeepExpired || s.e.Following()
+	loaded, err := rdb.Load(s.e.Store, r, LoadOptions(s.e.Config, options))
+	if err != nil {
+		return loaded, err
+	}
+	if options.Merge {
+		return loaded, s.finishLoad(loaded, scripting.Replace)
+	}
+	return loaded, s.finishLoad(loaded, scripting.Append)
+}
+
+// LoadOptions adds what the settings say.
+func LoadOptions(cfg *config.Config, options rdb.Options) rdb.Options {
 	options.SkipChecksum = !cfg.RDBChecksum
 	if delay := KeyDelay(cfg.KeyLoadDelay); delay > 0 {
 		options.Progress = delayed(options.Progress, delay)
 	}
-	loaded, err := rdb.Load(s.e.Store, r, options)
-	if err != nil {
-		return loaded, err
-	}
-	policy := scripting.Append
-	if options.Merge {
-		policy = scripting.Replace
-	}
+	return options
+}
+
+// TakeLibraries replaces the function libraries by those of a snapshot that was
+// loaded into another store, or else changes nothing.
+func (s *Saver) TakeLibraries(loaded rdb.Loaded) error { return s.finishLoad(loaded, scripting.Flush) }
+
+// Exchange puts another store's data in place of the server's, and frees the old data in the background.
+func (s *Saver) Exchange(data *store.Store) {
+	s.abandon()
+	s.e.Store.Exchange(data)
+	s.e.Compactor.Abandon()
+	s.e.Memory.Forget()
+	go data.Close()
+}
+
+func (s *Saver) finishLoad(loaded rdb.Loaded, policy scripting.RestorePolicy) error {
 	if err := s.e.Scripts.RestoreLibraries(loaded.Libraries, policy, scripting.LoadTimeMax(true)); err != nil {
-		return loaded, fmt.Errorf("a function library: %w", err)
+		return fmt.Errorf("a function library: %w", err)
 	}
+	log := s.e.Log
 	s.loaded = rdb.Loaded{Keys: loaded.Keys, Expired: loaded.Expired}
 	log.Noticef("Loaded RDB version %d, produced by version %s", loaded.Format.Version,
 		cmp.Or(loaded.Field("valkey-ver"), loaded.Field("redis-ver"), "unknown"))
@@ -58,7 +94,7 @@ func (s *Saver) Load(r *rdbcodec.Reader, options rdb.Options) (rdb.Loaded, error
 	} else {
 		log.Noticef("Done loading RDB, keys loaded: %d, keys expired: %d.", loaded.Keys, loaded.Expired)
 	}
-	return loaded, nil
+	return nil
 }
 
 // delayed adds key-load-delay to a Progress function, which may be nil.

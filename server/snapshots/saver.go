@@ -33,12 +33,15 @@ type Saver struct {
 	// Stamp is called at the moment that a dump shows. It may return further
 	// fields, and a function to call, on another goroutine, once the dump is in place.
 	Stamp func(path string) (fields []rdb.Field, saved func())
+	// Position returns the fields that say where the data stands in replication.
+	Position func() []rdb.Field
 	// Replaced is called when the data has changed without any effects.
 	Replaced func()
 
 	files      disk.FS
 	background *Job // nil unless one is under way
 	scheduled  bool
+	flushing   bool      // The data is ahead of its effects.
 	began      time.Time // the last background save
 
 	savedChanges int64 // the store's count at the moment of the last dump
@@ -52,7 +55,7 @@ type Saver struct {
 }
 
 // NewSaver adds a Saver, and its Walker, to an executor that is not running yet.
-// The caller sets Stamp and Replaced.
+// The caller sets Stamp, Position and Replaced.
 func NewSaver(e *executor.Executor, files disk.FS) *Saver {
 	s := &Saver{Walker: NewWalker(e), files: files, savedAt: time.Now(), lastSeconds: -1}
 	e.Hooks.Tick = append(e.Hooks.Tick, s.tick)
@@ -97,7 +100,9 @@ func (s *Saver) dumpRequest(done func(error)) Request {
 	return Request{
 		Begin: func() (fields []rdb.Field, _ error) {
 			changes = s.e.Store.Changes()
-			fields, saved = s.Stamp(path)
+			if fields, saved = s.Stamp(path); !s.flushing && !s.e.Store.Effects.Pending() {
+				fields = append(fields, s.Position()...)
+			}
 			return append(fields, rdb.Field{Name: "aof-base", Value: "0"}), nil
 		},
 		Open: func() (Destination, error) {
@@ -195,7 +200,7 @@ func (s *Saver) Refusal() error {
 func (s *Saver) unsavedChanges() int64 { return s.e.Store.Changes() - s.savedChanges }
 
 func (s *Saver) tick() {
-	if s.Active() || s.failure != nil && time.Since(s.began) < retryPause {
+	if s.Active() || s.e.Loading() || s.failure != nil && time.Since(s.began) < retryPause {
 		return
 	}
 	if s.scheduled {
@@ -217,6 +222,9 @@ func (s *Saver) tick() {
 	}
 }
 
+// SaveSoon has the dump follow data that was replaced, if there are save points.
+func (s *Saver) SaveSoon() { s.scheduled = s.scheduled || len(s.e.Config.Save) > 0 }
+
 // AfterFlushAll keeps the flushed data from coming back from the dump.
 func (s *Saver) AfterFlushAll() {
 	// A FLUSHALL that is replayed from the log is older than the dump.
@@ -224,7 +232,9 @@ func (s *Saver) AfterFlushAll() {
 		return
 	}
 	if s.CancelBackground(); len(s.e.Config.Save) > 0 {
+		s.flushing = true
 		_ = s.SaveDump() // It is logged, and the next save point tries again.
+		s.flushing = false
 	}
 }
 
@@ -257,7 +267,8 @@ func (s *Saver) report(w *info.Writer) {
 	w.Count("current_save_keys_processed", keys)
 	w.Count("current_save_keys_total", total)
 	w.Int("rdb_changes_since_last_save", s.unsavedChanges())
-	w.Bool("rdb_bgsave_in_progress", s.Saving())
+	forReplica := func(job *Job) bool { return job.request.Hurry != nil && !job.cancelled.Load() }
+	w.Bool("rdb_bgsave_in_progress", s.Saving() || slices.ContainsFunc(s.open, forReplica))
 	w.Int("rdb_last_save_time", s.savedAt.Unix())
 	status, seconds := "ok", int64(-1)
 	if s.failure != nil {

@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -49,9 +50,9 @@ type part struct {
 	err    error
 }
 
-// begin fixes the moment for jobs that have the same format.
+// begin fixes the moment for jobs that have the same shape.
 func (w *Walker) begin(jobs []*Job) *walk {
-	cfg := w.e.Config
+	cfg, shape := w.e.Config, jobs[0].shape()
 	k := &walk{
 		limit: chunkBytes, parts: make(chan part, chunksInFlight),
 		spare: make(chan rdbcodec.Chunk, chunksInFlight), poked: make(chan struct{}, 1),
@@ -60,7 +61,7 @@ func (w *Walker) begin(jobs []*Job) *walk {
 		k.spare <- rdbcodec.Chunk{}
 	}
 	out := &output{
-		walk: k, wake: w.e.Hub.Wake, format: jobs[0].format(),
+		walk: k, wake: w.e.Hub.Wake, format: shape.Format,
 		compress: cfg.RDBCompression, checksum: cfg.RDBChecksum, keyDelay: KeyDelay(cfg.RDBKeySaveDelay),
 	}
 	if out.keyDelay >= visibleKeyDelay {
@@ -74,7 +75,10 @@ func (w *Walker) begin(jobs []*Job) *walk {
 			out.copies = append(out.copies, &fileCopy{job: job})
 		}
 	}
-	contents := rdb.Contents{Format: out.format, Libraries: w.e.Scripts.Sources(), IdleTimes: evictsByIdleTime(cfg)}
+	contents := rdb.Contents{Format: out.format, NoKeys: shape.NoKeys, IdleTimes: evictsByIdleTime(cfg)}
+	if !shape.NoLibraries {
+		contents.Libraries = w.e.Scripts.Sources()
+	}
 	k.encoder = rdb.NewEncoder(w.e.Store, contents)
 	go out.run()
 	return k
@@ -206,7 +210,8 @@ func (o *output) open(c *fileCopy) error {
 		return err
 	}
 	c.destination = destination
-	c.writer, err = rdb.NewWriter(destination, rdb.Header{Format: o.format, Fields: c.job.fields}, o.checksum)
+	stated := rdbcodec.Format{Version: cmp.Or(c.job.request.StatedVersion, o.format.Version)}
+	c.writer, err = rdb.NewWriter(destination, rdb.Header{Format: stated, Fields: c.job.fields}, o.checksum)
 	return err
 }
 

@@ -47,6 +47,19 @@ type Request struct {
 	// AnyVersion ignores the rdb-version setting, for a copy that must not fail
 	// because of what the data holds.
 	AnyVersion bool
+	Shape
+	// StatedVersion, if set, is what the header says, whatever the Format.
+	StatedVersion int
+	// Hurry, if set, is called when the executor is about to wait for the walk.
+	// The Destination must not wait for the executor from then on.
+	Hurry func()
+}
+
+// Shape is what requests must have in common to share a walk.
+type Shape struct {
+	// Format, if set, replaces the rdb-version setting.
+	Format              rdbcodec.Format
+	NoKeys, NoLibraries bool
 }
 
 // Job is a Request on its way.
@@ -87,13 +100,18 @@ func (w *Walker) Active() bool {
 // Start makes a snapshot in the background. It begins at once unless another is
 // being encoded or a transaction or script is running, so Begin always falls
 // between two commits of the effect stream. Requests that wait share one walk.
-func (w *Walker) Start(request Request) *Job {
-	job := w.newJob(request)
-	w.queued = append(w.queued, job)
+func (w *Walker) Start(request Request) *Job { return w.StartTogether([]Request{request})[0] }
+
+// StartTogether is Start for several requests.
+func (w *Walker) StartTogether(requests []Request) (jobs []*Job) {
+	for _, request := range requests {
+		jobs = append(jobs, w.newJob(request))
+	}
+	w.queued = append(w.queued, jobs...)
 	if w.current == nil && !w.e.Nested() && !w.e.Store.Effects.Pending() {
 		w.beginQueued()
 	}
-	return job
+	return jobs
 }
 
 // Save makes a snapshot while everyone waits.
@@ -105,19 +123,20 @@ func (w *Walker) newJob(request Request) *Job {
 	return job
 }
 
-func (j *Job) format() rdbcodec.Format {
-	if j.request.AnyVersion {
-		return rdbcodec.Format{}
+func (j *Job) shape() Shape {
+	shape := j.request.Shape
+	if !j.request.AnyVersion && shape.Format.Version == 0 {
+		shape.Format.Version = j.walker.e.Config.RDBVersion
 	}
-	return rdbcodec.Format{Version: j.walker.e.Config.RDBVersion}
+	return shape
 }
 
 func (w *Walker) beginQueued() {
-	format, waiting := w.queued[0].format(), w.queued
+	shape, waiting := w.queued[0].shape(), w.queued
 	var together []*Job
 	w.queued = nil
 	for _, job := range waiting {
-		if job.format() == format {
+		if job.shape() == shape {
 			together = append(together, job)
 		} else {
 			w.queued = append(w.queued, job)
@@ -154,13 +173,34 @@ func (w *Walker) Run(more func() bool) {
 // Close cancels all jobs and waits until they have cleaned up, without calling
 // their Done. It is for a server that has stopped.
 func (w *Walker) Close() {
-	for _, job := range w.open {
-		job.Cancel()
-	}
+	w.cancelAll()
 	for _, job := range w.open {
 		<-job.settled
 	}
 	w.open = nil
+}
+
+func (w *Walker) cancelAll() {
+	for _, job := range w.open {
+		job.Cancel()
+	}
+	w.hurryAll()
+}
+
+func (w *Walker) hurryAll() {
+	for _, job := range w.open {
+		if job.request.Hurry != nil && job.walk != nil {
+			job.request.Hurry()
+		}
+	}
+}
+
+// abandon ends all jobs without finishing the walk, for data that is about to be dropped whole.
+func (w *Walker) abandon() {
+	for w.cancelAll(); len(w.open) > 0; w.cancelAll() {
+		_ = w.open[0].Wait() // Done has dealt with the outcome.
+	}
+	w.current = nil
 }
 
 // Cancel gives the job up, unless its Destination is already committing.
@@ -188,7 +228,9 @@ func (j *Job) dequeue() (wasQueued bool) {
 // outcome. After Cancel that is quick; otherwise Wait does the rest of the walk.
 func (j *Job) Wait() error {
 	switch w := j.walker; {
-	case j.cancelled.Load() || j.reported:
+	case j.reported:
+	case j.cancelled.Load():
+		w.hurryAll()
 	case j.walk == nil:
 		j.dequeue()
 		// An empty store, as after FLUSHALL, needs no walk and so waits for none.
@@ -206,6 +248,7 @@ func (j *Job) Wait() error {
 
 func (w *Walker) finishCurrent() {
 	if w.current != nil {
+		w.hurryAll()
 		w.current.hurry()
 		w.current.finish()
 		w.current = nil

@@ -35,6 +35,7 @@ func newSaver(t *testing.T) (*snapshots.Saver, *store.Store, *disktest.Disk) {
 	require.NoError(t, err)
 	scripts.Family(e)
 	saver := snapshots.NewSaver(e, files)
+	saver.Position = func() []rdb.Field { return nil }
 	saver.Stamp = func(string) ([]rdb.Field, func()) { return nil, func() {} }
 	t.Cleanup(e.Hub.Close)
 	t.Cleanup(saver.Close)

@@ -37,13 +37,18 @@ type Conn struct {
 	waiting   bool // likewise
 	held      bool
 	throttled bool
+	trusted   bool // adopted
+	watched   bool // see WakeWhenSent
 	eof       bool // the client has finished sending
 
 	// Out gathers replies. Call WantFlush after writing to it.
 	Out resp.Writer
 	// Owner is for the handler's use.
 	Owner int
+	// Tee, if set, is shown all input as it arrives.
+	Tee func([]byte)
 
+	listen    func() // of an adopted connection that is not read yet
 	hub       *Hub
 	link      link
 	cleared   int // bytes at the front of Out that a Flush or Send has let go
@@ -74,14 +79,18 @@ func unixEndpoints(fd int, path string) endpoints {
 	return endpoints{fd: fd, remote: path + ":0", local: path + ":0", unix: true}
 }
 
-// open makes c one of the hub's connections.
 func (h *Hub) open(c *Conn, l link, e endpoints) {
+	h.attach(c, l, e)
+	h.handler.Opened(c)
+}
+
+// attach makes c one of the hub's connections.
+func (h *Hub) attach(c *Conn, l link, e endpoints) {
 	c.hub, c.link, c.endpoints = h, l, e
 	c.framer.BulkLenMax = h.settings.BulkLenMax
 	c.pinnedAt = unpinned
 	c.Out.SetPool(&h.pool)
 	h.conns[c] = struct{}{}
-	h.handler.Opened(c)
 }
 
 // RemoteAddr returns "ip:port", "[ip]:port" or, for a Unix socket, "path:0".
@@ -134,6 +143,14 @@ func (c *Conn) Throttle(throttled bool) {
 	}
 }
 
+// WakeWhenSent says whether Poll is to return once the output of the next Flush has left.
+func (c *Conn) WakeWhenSent(wake bool) {
+	if wake && !c.watched {
+		c.WantFlush()
+	}
+	c.watched = wake
+}
+
 // Send starts sending Out now, ahead of Flush. Out must end with a whole reply.
 func (c *Conn) Send() {
 	if !c.held && c.state < stateFailed {
@@ -176,6 +193,9 @@ func (c *Conn) Leaving() bool { return c.eof || c.Closing() }
 
 // CloseOverQueryLimit is Close for a client whose queued commands exceed the query limit.
 func (c *Conn) CloseOverQueryLimit() { c.fail(ErrQueryLimit) }
+
+// CloseOverOutputLimit is Close for a client whose output has piled up elsewhere.
+func (c *Conn) CloseOverOutputLimit() { c.fail(ErrOutputLimit) }
 
 func (c *Conn) fail(reason error) {
 	if c.state >= stateFailed {

@@ -143,28 +143,41 @@ func (g *guardedListener) Accept() (net.Conn, error) {
 }
 
 func (g *guardedListener) startLink(socket net.Conn) *goroutineLink {
-	h := g.owner.hub
+	h, secure := g.owner.hub, g.owner.tls
+	if secure != nil {
+		socket = tls.Server(socket, secure.Config())
+	}
+	l := h.newGoroutineLink(socket, g.owner.path)
+	l.pendingTLS = secure
+	h.goroutines.Add(1) // redcon's
+	h.mailbox.post(event{kind: eventOpened, link: l})
+	return l
+}
+
+// newGoroutineLink starts the writer. path is that of a Unix socket.
+func (h *Hub) newGoroutineLink(conn net.Conn, path string) *goroutineLink {
 	l := &goroutineLink{
-		Conn: socket, socket: socket, pendingTLS: g.owner.tls, hub: h, readSize: readerBytesMin,
+		Conn: conn, socket: conn, hub: h, readSize: readerBytesMin,
 		closed: make(chan struct{}), inFlight: make(chan struct{}, 1), bell: make(chan struct{}, 1),
 	}
-	if l.pendingTLS != nil {
-		l.Conn = tls.Server(socket, l.pendingTLS.Config())
+	if secured, ok := conn.(*tls.Conn); ok {
+		l.socket = secured.NetConn()
 	}
 	l.queue.SetPool(&h.pool)
+	l.endpoints = endpointsOf(l.socket, path)
+	l.endpoints.secure = l.socket != conn
+	h.goroutines.Go(l.writeLoop)
+	return l
+}
+
+func endpointsOf(socket net.Conn, path string) endpoints {
 	var fd int
 	_ = control(socket.(syscall.Conn), func(n int) error { fd = n; return nil }) // It fails only once closed.
 	if remote, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		local, _ := socket.LocalAddr().(*net.TCPAddr)
-		l.endpoints = tcpEndpoints(fd, remote.AddrPort(), local.AddrPort())
-		l.endpoints.secure = l.pendingTLS != nil
-	} else {
-		l.endpoints = unixEndpoints(fd, g.owner.path)
+		return tcpEndpoints(fd, remote.AddrPort(), local.AddrPort())
 	}
-	h.goroutines.Add(1) // redcon's
-	h.goroutines.Go(l.writeLoop)
-	h.mailbox.post(event{kind: eventOpened, link: l})
-	return l
+	return unixEndpoints(fd, path)
 }
 
 // Close does nothing. redcon calls it when input ends or the listener closes,
@@ -259,12 +272,7 @@ func (e *event) apply() {
 func (e *event) applyRead(c *Conn) {
 	if e.size > 0 {
 		c.parsed, c.parsedAt = e.commands, c.BytesIn()
-		for data := e.buffer.Bytes[:e.size]; len(data) > 0; {
-			n := copy(c.space(), data)
-			c.filled(n)
-			data = data[n:]
-		}
-		c.received()
+		c.take(e.buffer.Bytes[:e.size])
 	}
 	if e.err != nil {
 		c.readFailed(e.err)
@@ -281,8 +289,8 @@ func (l *goroutineLink) resumeReader() {
 func (l *goroutineLink) send() {
 	c := &l.conn
 	l.resumeReader()
-	if c.state == stateDraining {
-		l.draining.Store(true)
+	if wake := c.state == stateDraining || c.watched; wake != l.draining.Load() {
+		l.draining.Store(wake)
 	}
 	// Only Flush and Send lead here, and they clear the whole of Out.
 	size := c.sendable()

@@ -106,7 +106,9 @@ func (h *Hub) Configure(s Settings) {
 	}
 	if s.BulkLenMax != h.settings.BulkLenMax {
 		for c := range h.conns {
-			c.framer.BulkLenMax = s.BulkLenMax
+			if !c.trusted {
+				c.framer.BulkLenMax = s.BulkLenMax
+			}
 		}
 	}
 	h.settings = s

@@ -214,10 +214,22 @@ func (c *Conn) filled(n int) {
 		// read its last replies.
 		return
 	}
-	c.data = c.data[:len(c.data)+n]
+	if c.data = c.data[:len(c.data)+n]; c.Tee != nil {
+		c.Tee(c.data[len(c.data)-n:])
+	}
 	if c.buffer == nil {
 		c.hub.turn.free = c.hub.turn.free[n:]
 	}
+}
+
+// take is for input that was read elsewhere.
+func (c *Conn) take(data []byte) {
+	for len(data) > 0 {
+		n := copy(c.space(), data)
+		c.filled(n)
+		data = data[n:]
+	}
+	c.received()
 }
 
 // received finishes a read that filled some space.
@@ -226,7 +238,7 @@ func (c *Conn) received() {
 	unread := int64(c.InputLen())
 	switch {
 	case c.state != stateOpen:
-	case unread > c.hub.settings.QueryBufferMax, unread > unauthenticatedQueryBytesMax && !c.framer.Authenticated:
+	case unread > c.hub.settings.QueryBufferMax && !c.trusted, unread > unauthenticatedQueryBytesMax && !c.framer.Authenticated:
 		c.fail(ErrQueryLimit)
 	default:
 		c.hub.handler.Readable(c)

@@ -10,10 +10,12 @@ package transport
 import (
 	"errors"
 	"io"
+	"net"
 	"net/netip"
 	"os"
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -90,24 +92,46 @@ func (p *poller) interrupt() {
 	_, _ = unix.Write(p.wakeup, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // The counter has 64 bits.
 }
 
-func (l *Listener) serveWithPoller(bound socketListener) error {
-	h := l.hub
+// duplicate takes a socket away from the runtime's own poller, which keeps the original.
+func (h *Hub) duplicate(original syscall.Conn) (_ *socket, err error) {
 	if h.poller == nil {
-		var err error
 		if h.poller, err = newPoller(h); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	// A duplicate takes the socket away from the runtime's own poller.
 	var fd int
-	err := control(bound, func(original int) (err error) {
+	err = control(original, func(original int) (err error) {
 		fd, err = unix.FcntlInt(uintptr(original), unix.F_DUPFD_CLOEXEC, 0)
 		return os.NewSyscallError("fcntl", err)
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s, err := h.poller.add(fd)
+	return h.poller.add(fd)
+}
+
+func (h *Hub) adopt(conn net.Conn) (*Conn, error) {
+	plain, ok := conn.(*net.TCPConn)
+	if !ok {
+		return h.adoptWithGoroutines(conn), nil
+	}
+	s, err := h.duplicate(plain)
+	if err != nil {
+		return nil, err
+	}
+	ends := endpointsOf(plain, "")
+	ends.fd = s.fd
+	h.attach(&s.conn, s, ends)
+	s.conn.listen = func() {
+		_ = plain.Close() // The duplicate lives on.
+		s.updateInterest()
+	}
+	s.updateInterest()
+	return &s.conn, nil
+}
+
+func (l *Listener) serveWithPoller(bound socketListener) error {
+	s, err := l.hub.duplicate(bound)
 	if err != nil {
 		return err
 	}
@@ -319,7 +343,7 @@ func (s *socket) write() {
 func (s *socket) updateInterest() {
 	c := &s.conn
 	var interest uint32
-	if !c.eof && !c.throttled && c.state < stateFailed {
+	if !c.eof && !c.throttled && c.listen == nil && c.state < stateFailed {
 		interest |= unix.EPOLLIN
 	}
 	if c.sendable() > 0 {

@@ -2,7 +2,10 @@
 
 package transport
 
-import "time"
+import (
+	"net"
+	"time"
+)
 
 // Only Linux has a poller. Elsewhere a hub's is always nil, so it waits on a
 // channel and none of these methods is reached.
@@ -15,3 +18,5 @@ func (*poller) close()             {}
 func (l *Listener) serveWithPoller(socket socketListener) error {
 	return l.serveWithGoroutines(socket)
 }
+
+func (h *Hub) adopt(conn net.Conn) (*Conn, error) { return h.adoptWithGoroutines(conn), nil }

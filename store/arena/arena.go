@@ -74,6 +74,11 @@ func (a *Arena) DisableHugePages() {
 	a.noHugePages = true
 }
 
+// Resemble takes over the setting and the counts of an arena that this one is to replace.
+func (a *Arena) Resemble(other *Arena) {
+	a.noHugePages, a.relocated, a.relocatedBytes = other.noHugePages, other.relocated, other.relocatedBytes
+}
+
 // Close unmaps everything. Every Ref and slice of the arena becomes invalid.
 func (a *Arena) Close() {
 	a.background.Wait()

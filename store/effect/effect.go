@@ -37,6 +37,9 @@ type Log struct {
 // Reselect makes the next effect start with a SELECT, for a reader that joins there.
 func (l *Log) Reselect() { l.selected = AnyDB }
 
+// Selected is the database of the last SELECT, or AnyDB.
+func (l *Log) Selected() int { return l.selected }
+
 // Stream gathers effects. The zero Stream has no Log and drops them at no cost.
 type Stream struct {
 	// Muted are the targets that effects begun now do not reach.

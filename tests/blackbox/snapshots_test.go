@@ -290,6 +290,7 @@ func TestAReplicaThatFallsBehindIsClosed(t *testing.T) {
 func TestSyncSaysWhyItsSnapshotFailed(t *testing.T) {
 	t.Parallel()
 	server := harness.StartKermes(t, harness.Poller)
+	callAll(server.Connect(t), "CONFIG SET rdbcompression no", "DEBUG POPULATE 100 key 100000") // More than waits in memory.
 	require.NoError(t, os.Remove(server.Dir))
 	_, err := server.Connect(t).Client.Sync()
 	assert.ErrorContains(t, err, "no such file or directory")

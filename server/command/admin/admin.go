@@ -54,9 +54,6 @@ func Family(e *executor.Executor, process Process) command.Family {
 		Name: "time", Since: "2.6.0", Summary: "Reply with the Unix time, as seconds and microseconds.",
 		Arity: 1, Flags: anyState | command.Fast, Tips: []string{command.TipRandomOutput}, Run: h.time,
 	}, {
-		Name: "role", Since: "2.8.12", Summary: "Say what part this server has in replication.",
-		Arity: 1, Flags: anyState | command.NoScript | command.Fast, ACL: command.ACLAdmin | command.ACLDangerous, Run: role,
-	}, {
 		Name: "lolwut", Since: "5.0.0", Summary: "Reply with the server's name and version.", Syntax: "[VERSION version:int]",
 		Arity: -1, Flags: command.ReadOnly | command.Fast, Run: lolwut,
 	}}}
@@ -91,14 +88,20 @@ func (h handlers) shutdown(c *command.Call) error {
 	switch {
 	case abort && options != 0, noSave && options&config.ShutdownSave != 0:
 		return command.ErrSyntax
+	case abort && h.AbortShutdown():
+		h.Log.Noticef("Shutdown manually aborted.")
+		return c.ReplyOK()
 	case abort:
 		return command.Error("ERR No shutdown in progress.")
 	case !noSave && h.Busy() != nil && !h.Loading():
 		return h.Busy()
 	}
 	h.Log.Warningf("User requested shutdown...")
+	if c.MayBlock && h.PutOffShutdown(options) {
+		return c.Block(command.Wait{})
+	}
 	if h.Shutdown(options) != nil {
-		return command.Error("ERR Errors trying to SHUTDOWN. Check logs.")
+		return executor.ErrShutdownFailed
 	}
 	return nil
 }
@@ -108,15 +111,6 @@ func (h handlers) time(c *command.Call) error {
 	c.Reply.Array(2)
 	c.Reply.BulkInt(now.Unix())
 	c.Reply.BulkInt(int64(now.Nanosecond() / 1000))
-	return nil
-}
-
-// role describes a primary that has never had a replica.
-func role(c *command.Call) error {
-	c.Reply.Array(3)
-	c.Reply.BulkString("master")
-	c.Reply.Int(0)
-	c.Reply.Array(0)
 	return nil
 }
 

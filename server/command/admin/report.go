@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"os"
 	"runtime"
@@ -12,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kermes-db/kermes/replication"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
@@ -22,34 +21,27 @@ import (
 // reporter writes the fields of INFO that belong to no particular feature.
 type reporter struct {
 	*executor.Executor
-	started              time.Time
-	runID, replicationID string
+	started time.Time
+	runID   string
 
 	networkAtReset transport.Stats
 	rates          rates
 }
 
 func startReporting(e *executor.Executor) {
-	r := &reporter{Executor: e, started: time.Now(), runID: randomID(), replicationID: randomID()}
+	r := &reporter{Executor: e, started: time.Now(), runID: replication.NewID()}
 	e.Hooks.Tick = append(e.Hooks.Tick, r.sampleRates)
 	e.Hooks.ResetStats = append(e.Hooks.ResetStats, r.resetStats)
 	e.Info.Add(info.Server, r.server)
 	e.Info.Add(info.Clients, r.clients)
 	e.Info.Add(info.Threads, r.threads)
 	e.Info.Add(info.Stats, r.stats)
-	e.Info.Add(info.Replication, r.replication)
 	e.Info.Add(info.CPU, cpu)
 	e.Info.Add(info.Commandstats, r.commandStats)
 	e.Info.Add(info.Errorstats, r.errorStats)
 	e.Info.Add(info.Keyspace, r.keyspace)
 	e.Info.Add(info.Debug, r.debug)
 	startCensus(e)
-}
-
-func randomID() string {
-	var id [20]byte
-	_, _ = rand.Read(id[:]) // It cannot fail.
-	return hex.EncodeToString(id[:])
 }
 
 func (r *reporter) server(w *info.Writer) {
@@ -79,6 +71,9 @@ func (r *reporter) server(w *info.Writer) {
 	}
 	w.Text("config_file", r.Config.File)
 	w.Bool("io_threads_active", r.Config.IOThreads > 1)
+	if left, waiting := r.ShutdownTimeLeft(); waiting {
+		w.Int("shutdown_in_milliseconds", left.Milliseconds())
+	}
 }
 
 // reportBuild gives the commit that Go recorded in the program, if it did.
@@ -122,15 +117,6 @@ func (r *reporter) clients(w *info.Writer) {
 	w.Count("total_watched_keys", watchedKeys)
 	w.Count("total_blocking_keys", blocked.Keys)
 	w.Count("total_blocking_keys_on_nokey", blocked.KeysEvenIfGone)
-}
-
-// replication describes a primary that has never had a replica.
-func (r *reporter) replication(w *info.Writer) {
-	w.Text("role", "master")
-	w.Text("master_replid", r.replicationID)
-	w.Text("master_failover_state", "no-failover")
-	w.Int("master_repl_offset", 0)
-	w.Bool("repl_backlog_active", false)
 }
 
 func cpu(w *info.Writer) {

@@ -23,6 +23,7 @@ const (
 type sample struct {
 	at                                 time.Time
 	commands, bytesIn, bytesOut, turns int64
+	replicationIn, replicationOut      int64
 	busy                               time.Duration
 }
 
@@ -38,7 +39,10 @@ func (r *reporter) sampleRates() {
 		r.rates = slices.Delete(r.rates, 0, 1)
 	}
 	network := r.Hub.Stats()
-	r.rates = append(r.rates, sample{now, r.Stats.Commands, network.BytesIn, network.BytesOut, r.Stats.Turns.Count, r.Stats.Turns.Sum})
+	r.rates = append(r.rates, sample{
+		now, r.Stats.Commands, network.BytesIn, network.BytesOut, r.Stats.Turns.Count,
+		r.Stats.ReplicationIn, r.Stats.ReplicationOut, r.Stats.Turns.Sum,
+	})
 }
 
 func (r rates) perSecond(counter func(sample) int64) float64 {
@@ -64,8 +68,12 @@ func (r *reporter) stats(w *info.Writer) {
 	w.Textf("instantaneous_ops_per_sec", "%.0f", r.rates.perSecond(func(s sample) int64 { return s.commands }))
 	w.Int("total_net_input_bytes", network.BytesIn-before.BytesIn)
 	w.Int("total_net_output_bytes", network.BytesOut-before.BytesOut)
+	w.Int("total_net_repl_input_bytes", r.Stats.ReplicationIn)
+	w.Int("total_net_repl_output_bytes", r.Stats.ReplicationOut)
 	w.Textf("instantaneous_input_kbps", "%.2f", r.rates.perSecond(func(s sample) int64 { return s.bytesIn })/1024)
 	w.Textf("instantaneous_output_kbps", "%.2f", r.rates.perSecond(func(s sample) int64 { return s.bytesOut })/1024)
+	w.Textf("instantaneous_input_repl_kbps", "%.2f", r.rates.perSecond(func(s sample) int64 { return s.replicationIn })/1024)
+	w.Textf("instantaneous_output_repl_kbps", "%.2f", r.rates.perSecond(func(s sample) int64 { return s.replicationOut })/1024)
 	w.Int("rejected_connections", r.Stats.RejectedConnections)
 	w.Int("expired_subkeys", data.ExpiredSubkeys)
 	w.Int("expired_subkeys_active", data.ExpiredSubkeysActive)

@@ -136,7 +136,7 @@ func (h *handlers) appendLine(dst []byte, c *client.Client) []byte {
 		h.Broker.CountOf(c, pubsub.Channel), h.Broker.CountOf(c, pubsub.Pattern), h.Broker.CountOf(c, pubsub.Shard),
 		queued, h.Watches.KeysOf(c),
 		conn.InputLen(), max(conn.InputCap()-conn.InputLen(), 0), h.heldArgBytes(c), c.Queue.Size(),
-		min(conn.OutputLen(), 1), conn.OutputLen(), h.MemoryOf(c),
+		min(conn.OutputLen(), 1), conn.OutputLen()+c.Owed, h.MemoryOf(c)+c.Owed,
 		events, last, c.User.Name, h.Tracker.RedirectOf(c), conn.Out.Protocol(), c.LibName, c.LibVersion,
 		conn.BytesIn(), conn.BytesOut(), c.CommandCount)
 }

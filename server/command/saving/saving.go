@@ -82,8 +82,8 @@ func (h handlers) reload(c *command.Call) error {
 	if flush {
 		h.saver.DropData()
 	}
-	loaded, err := h.saver.LoadFile(h.saver.DumpPath(), options)
-	if !save || loaded.Expired > 0 || err != nil && flush {
+	_, err := h.saver.LoadFile(h.saver.DumpPath(), options)
+	if !save || err != nil && flush {
 		h.saver.Replaced()
 	}
 	if err != nil {
