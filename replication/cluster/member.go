@@ -81,7 +81,17 @@ func (m *Member) attach(primary *Member) {
 	if m.Primary = primary; primary != nil {
 		primary.Replicas = append(primary.Replicas, m)
 		primary.Flags |= wire.WantsReplicas
-		m.Shard = primary.Shard
+		m.joinShard(primary.Shard)
+	}
+}
+
+// joinShard takes the replicas along. Redis refuses a file in which a replica's shard is not its primary's.
+func (m *Member) joinShard(shard wire.ID) {
+	if m.Shard != shard {
+		m.Shard = shard
+		for _, replica := range m.Replicas {
+			replica.joinShard(shard)
+		}
 	}
 }
 

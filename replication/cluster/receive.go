@@ -189,12 +189,8 @@ func (n *Node) hearDescription(sender *Member, m *wire.Message) {
 	if !m.NamesWithheld {
 		sender.Names = m.Names
 	}
-	// Redis refuses a file in which a replica's shard is not its primary's.
 	if m.Shard != (wire.ID{}) && sender.Primary == nil {
-		sender.Shard = m.Shard
-		for _, replica := range sender.Replicas {
-			replica.Shard = m.Shard
-		}
+		sender.joinShard(m.Shard)
 	}
 	if names != sender.Names || shard != sender.Shard || flags != sender.Flags {
 		n.changed(SaveSoon)
