@@ -44,9 +44,10 @@ func pin(pid int, cpus string) error {
 // contestant is a running server.
 type contestant struct {
 	*harness.Server
-	name   string
-	admin  *harness.Client
-	loader *harness.Client // Stays open, because a data set may include subscriptions.
+	name    string
+	admin   *harness.Client
+	loader  *harness.Client // Stays open, because a data set may include subscriptions.
+	partner *contestant     // Its replica or primary, which stops with it.
 }
 
 func (b *bench) launch(name, cpus string, args ...string) (*contestant, error) {
@@ -80,6 +81,9 @@ func (b *bench) launchUnpinned(name string, args ...string) (*contestant, error)
 }
 
 func (c *contestant) stop() {
+	if c.partner != nil {
+		defer c.partner.stop()
+	}
 	if err := errors.Join(c.admin.Close(), c.loader.Close(), c.Close()); err != nil {
 		fmt.Fprintln(os.Stderr, "stopping a server:", err)
 	}

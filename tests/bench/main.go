@@ -64,6 +64,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	b := &bench{options: o}
 	var names []string
 	selected := func(name string) bool {
 		matches := o.rows.MatchString(name)
@@ -73,11 +74,13 @@ func run() error {
 		return matches
 	}
 	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), operationTargets(), logTargets(), leaseTargets())
+	targets = append(targets, b.replicationTargets()...)
 	for _, t := range targets {
 		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
 	}
 	shapes := slices.DeleteFunc(memoryShapes(), func(s shape) bool { return !selected(s.name) })
 	snapshots := slices.DeleteFunc(snapshotRows(), func(r snapshotRow) bool { return !selected(r.name) })
+	syncs := slices.DeleteFunc(syncRows(), func(r snapshotRow) bool { return !selected(r.name) })
 	caches := slices.DeleteFunc(workloads(), func(w workload) bool { return !selected(w.name) })
 	heavy := slices.DeleteFunc(slices.Concat(scenarios(), purgeScenarios()), func(s scenario) bool { return !selected(s.name) })
 	stampedes := selected(stampedeRow)
@@ -91,7 +94,6 @@ func run() error {
 	case runtime.GOOS != "linux":
 		return errors.New("pinning and the CPU clocks of other processes need Linux")
 	}
-	b := &bench{options: o}
 	if err := b.prepareMachine(); err != nil {
 		return err
 	}
@@ -101,7 +103,8 @@ func run() error {
 		b.printTarget(t)
 	}
 	b.measureMemory(shapes)
-	b.measureSnapshots(snapshots)
+	b.measureSnapshots("Snapshots", snapshotKeys, snapshots)
+	b.measureSnapshots("Full sync", syncedKeys, syncs, quickSync()...)
 	b.measureHits(caches)
 	b.measureScenarios(heavy)
 	if stampedes {

@@ -25,7 +25,7 @@ const (
 	slowDiskDelay = "2"
 )
 
-// snapshotRow is one figure of a server that holds snapshotKeys strings. Lower is better.
+// snapshotRow is one figure of a server that holds millions of strings. Lower is better.
 type snapshotRow struct {
 	name, unit string
 	// limit is Kermes's target. Without one it is snapshotSpeedup over the better peer.
@@ -54,17 +54,17 @@ func snapshotRows() []snapshotRow {
 	}
 }
 
-func (b *bench) measureSnapshots(rows []snapshotRow) {
+func (b *bench) measureSnapshots(title string, keys int, rows []snapshotRow, flags ...string) {
 	if len(rows) == 0 {
 		return
 	}
-	fmt.Printf("\n## Snapshots\n\nOf %d strings of 32 bytes. Times are the median round's; peaks and waits the worst round's.\n\n", snapshotKeys)
+	fmt.Printf("\n## %s\n\nOf %d strings of 32 bytes. Times are the median round's; peaks and waits the worst round's.\n\n", title, keys)
 	printHeader(append([]string{"Work", "Unit", "Ratio", "Target"}, b.servers...)...)
 	figures, cells := make([]map[string]float64, len(rows)), make([][]string, len(rows))
 	for _, name := range b.servers {
-		server, loadErr := b.launchPinned(name)
+		server, loadErr := b.launchPinned(name, flags...)
 		if loadErr == nil {
-			loadErr = server.load(each(snapshotKeys, "SET "+snapshotKey+" "+value32))
+			loadErr = server.load(each(keys, "SET "+snapshotKey+" "+value32))
 		}
 		for i, row := range rows {
 			if figures[i] == nil {
