@@ -40,6 +40,21 @@ func ParseFloat(text []byte) (float64, bool) {
 	return value, true
 }
 
+// IsPlainFloat reports whether a text that was accepted is sure to be so by
+// every server. Valkey refuses hexadecimal, and only Redis 8 lets a number leave the range.
+func IsPlainFloat(text []byte) bool {
+	const exponentLenMax = len("e-99")
+	for i, b := range text {
+		switch {
+		case '+' <= b && b <= '9':
+		case (b == 'e' || b == 'E') && len(text)-i <= exponentLenMax && (len(text)-i < exponentLenMax || text[i+1] < '0'):
+		default:
+			return i <= 1 && string(text[i:]) == "inf"
+		}
+	}
+	return 0 < len(text) && len(text) <= FloatLenMax
+}
+
 // ParseFloatLenient reads one end of a score range, after any "(". Redis uses a
 // bare strtod there: leading white space is skipped, a NUL ends the text, empty
 // text is zero, and a number out of range becomes infinity or zero.

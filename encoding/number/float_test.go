@@ -110,3 +110,12 @@ func BenchmarkFloatText(b *testing.B) {
 		})
 	}
 }
+
+func TestIsPlainFloat(t *testing.T) {
+	for _, text := range []string{"1", "-1.5", "+.5", "1e99", "1E-99", "inf", "-inf"} {
+		require.True(t, IsPlainFloat([]byte(text)), text)
+	}
+	for _, text := range []string{"", " 1", "1\x00", "0x10", "2e308", "1e-330", "1" + strings.Repeat("0", 309)} {
+		require.False(t, IsPlainFloat([]byte(text)), text)
+	}
+}

@@ -40,7 +40,7 @@ func TestValkeysOwnFormsAreApplied(t *testing.T) {
 		"SET k 1", "SET k 2 IFEQ 1 KEEPTTL", "DELIFEQ k 2", "MSETEX 2 a 1 b 2 NX EX 1000",
 		"HSETEX h NX EX 1000 FIELDS 2 f 1 g 2", "HSETEX h XX KEEPTTL FIELDS 2 f 2 plain 3", "HINCRBY h f 1",
 		"HEXPIRE h 500 XX LT FIELDS 2 f plain", "HEXPIRE h 2000 GT XX FIELDS 2 g plain",
-		`FUNCTION LOAD "#!lua name=l\nserver.register_function('f', function() return server.call('ping') end)"`)
+		`FUNCTION LOAD "#!lua name=l\nserver.register_function{function_name='f', flags={'no-writes'}, callback=function() return server.call('ping') end}"`)
 	assert.Equal(t, "PONG", kermes.conn.Do("FCALL", "f", "0").Text)
 	valkey.conn.Call("RESTORE", "copy", "100000", valkey.conn.Call("DUMP", "h").Text)
 	require.NoError(t, kermes.holdsDataOf(valkey))

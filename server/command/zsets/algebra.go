@@ -1,6 +1,8 @@
 package zsets
 
 import (
+	"slices"
+
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
@@ -80,7 +82,7 @@ func combine(c *command.Call, algebra *zset.Algebra, op zset.Operation, to outle
 		b.Add(item.Member, item.Score)
 	}
 	result, length := b.Result()
-	if algebra.Aggregate == zset.Count { // Only Redis 8.8 has it.
+	if options.rare {
 		return c.StoreOwnResult(c.Args[1], &result, length, event.SortedSet, c.Spec.Name)
 	}
 	return c.StoreResult(c.Args[1], &result, length, event.SortedSet, c.Spec.Name)
@@ -111,6 +113,7 @@ func openInputs(c *command.Call, algebra *zset.Algebra, args [][]byte) (rest [][
 type combinationOptions struct {
 	withScores bool
 	limit      int64
+	rare       bool // COUNT, or a weight, is one that not every server takes
 }
 
 func parseCombination(algebra *zset.Algebra, args [][]byte, weighed bool, to outlet) (o combinationOptions, err error) {
@@ -118,8 +121,10 @@ func parseCombination(algebra *zset.Algebra, args [][]byte, weighed bool, to out
 		switch word := args[0]; {
 		case weighed && len(args) > len(algebra.Inputs) && command.Is(word, "weights"):
 			used, err = 1+len(algebra.Inputs), parseWeights(algebra.Inputs, args[1:])
+			o.rare = o.rare || slices.ContainsFunc(args[1:used], func(text []byte) bool { return !number.IsPlainFloat(text) })
 		case weighed && len(args) > 1 && command.Is(word, "aggregate"):
 			algebra.Aggregate, err = parseAggregate(args[1])
+			o.rare = o.rare || algebra.Aggregate == zset.Count
 			used = 2
 		case to == toReply && command.Is(word, "withscores"):
 			used, o.withScores = 1, true

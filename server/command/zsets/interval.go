@@ -1,6 +1,8 @@
 package zsets
 
 import (
+	"bytes"
+
 	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store/zset"
@@ -23,6 +25,7 @@ type interval struct {
 	start, stop int64
 	scores      zset.ScoreRange
 	members     zset.LexRange
+	texts       [2][]byte // of the scores
 }
 
 // parse takes the bounds as a command gives them: in reverse, the highest first.
@@ -45,6 +48,7 @@ func (v *interval) parse(from, to []byte) (err error) {
 	if !parseScoreBound(from, &v.scores.Min, &v.scores.MinOpen) || !parseScoreBound(to, &v.scores.Max, &v.scores.MaxOpen) {
 		return command.Error("ERR min or max is not a float")
 	}
+	v.texts = [2][]byte{from, to}
 	return nil
 }
 
@@ -87,4 +91,22 @@ func (v *interval) in(z zset.Set) (first, count int) {
 		first = length - first - count
 	}
 	return first, count
+}
+
+// mayDifferIn reports whether a replica might refuse the bounds or find other members in them.
+func (v *interval) mayDifferIn(c *command.Call, z zset.Set) bool {
+	switch {
+	case v.by == byRank || !c.Propagating():
+		return false
+	case v.by == byScore:
+		isPlain := func(bound []byte) bool { return number.IsPlainFloat(bytes.TrimPrefix(bound, []byte("("))) }
+		return !isPlain(v.texts[0]) || !isPlain(v.texts[1])
+	case z.Len() == 0:
+		return false
+	}
+	// Names are in order only among equal scores.
+	var lowest, highest float64
+	z.Range(0, 1, false, func(_ []byte, score float64) { lowest = score })
+	z.Range(z.Len()-1, 1, false, func(_ []byte, score float64) { highest = score })
+	return lowest != highest
 }

@@ -1,6 +1,7 @@
 package zsets
 
 import (
+	"github.com/kermes-db/kermes/encoding/number"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/zset"
@@ -111,11 +112,12 @@ func add(c *command.Call, mode zset.Mode, room *zset.ScoreRoom) error {
 		return err
 	}
 	if options.mode&zset.Increment != 0 {
-		return increment(c, z, pairs[1], scores[0], options.mode)
+		return increment(c, z, pairs, scores, options.mode)
 	}
 	added, updated := z.AddAll(scores, pairs[1:], 2, options.mode)
 	if added+updated > 0 {
 		z.Notify("zadd")
+		propagatePlainScores(c, pairs, scores)
 	}
 	if options.countUpdates {
 		added += updated
@@ -123,8 +125,27 @@ func add(c *command.Call, mode zset.Mode, room *zset.ScoreRoom) error {
 	return c.ReplyInt(added)
 }
 
-func increment(c *command.Call, z zset.Set, member []byte, amount float64, mode zset.Mode) error {
-	score, outcome := z.Add(member, amount, mode)
+// propagatePlainScores respells the scores, if another server might refuse one as it came.
+func propagatePlainScores(c *command.Call, pairs [][]byte, scores []float64) {
+	if !c.Propagating() {
+		return
+	}
+	plain := true
+	for i := 0; plain && i < len(pairs); i += 2 {
+		plain = number.IsPlainFloat(pairs[i])
+	}
+	if plain {
+		return
+	}
+	effect := c.PropagateAs(c.Spec.Name).Args(c.Args[1 : len(c.Args)-len(pairs)])
+	for i, score := range scores {
+		var digits [number.FloatLenMax]byte
+		effect.Arg(number.AppendFloat(digits[:0], score)).Arg(pairs[2*i+1])
+	}
+}
+
+func increment(c *command.Call, z zset.Set, pair [][]byte, amount []float64, mode zset.Mode) error {
+	score, outcome := z.Add(pair[1], amount[0], mode)
 	switch outcome {
 	case zset.NotANumber:
 		return command.Error("ERR resulting score is not a number (NaN)")
@@ -132,6 +153,7 @@ func increment(c *command.Call, z zset.Set, member []byte, amount float64, mode 
 		return c.ReplyNull()
 	case zset.Added, zset.Updated:
 		z.Notify("zincr")
+		propagatePlainScores(c, pair, amount)
 	}
 	c.Reply.Double(score)
 	return nil

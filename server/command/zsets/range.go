@@ -139,17 +139,6 @@ func readRange(c *command.Call, q *rangeQuery) error {
 	return nil
 }
 
-// unspecifiedIn reports whether a replica might find other members: names are in order only among equal scores.
-func (v *interval) unspecifiedIn(c *command.Call, z zset.Set) bool {
-	if v.by != byLex || z.Len() == 0 || !c.Propagating() {
-		return false
-	}
-	var lowest, highest float64
-	z.Range(0, 1, false, func(_ []byte, score float64) { lowest = score })
-	z.Range(z.Len()-1, 1, false, func(_ []byte, score float64) { highest = score })
-	return lowest != highest
-}
-
 func storeRange(c *command.Call) error {
 	q := rangeQuery{general: true, storing: true}
 	if err := q.parse(c.Args[3:]); err != nil {
@@ -161,11 +150,11 @@ func storeRange(c *command.Call) error {
 		return err
 	}
 	first, count := q.in(z)
-	unspecified := q.unspecifiedIn(c, z)
+	mayDiffer := q.mayDifferIn(c, z)
 	b := zset.NewBuilder(k.Store(), count)
 	z.Range(first, count, false, b.Add)
 	result, length := b.Result()
-	if unspecified {
+	if mayDiffer {
 		return c.StoreOwnResult(c.Args[1], &result, length, event.SortedSet, "zrangestore")
 	}
 	return c.StoreResult(c.Args[1], &result, length, event.SortedSet, "zrangestore")
@@ -197,7 +186,7 @@ func removeRange(c *command.Call, by measure) error {
 	}
 	first, count := v.in(z)
 	if count > 0 {
-		if v.unspecifiedIn(c, z) {
+		if v.mayDifferIn(c, z) {
 			c.PropagateAs("ZREMRANGEBYRANK").Arg(c.Args[1]).Int(int64(first)).Int(int64(first + count - 1))
 		}
 		z.RemoveRange(first, count)
