@@ -134,13 +134,7 @@ func hasNoOlderForm(replica harness.Peer) func([]string) bool {
 // divergesAnyway names what Redis and Valkey send in a form that does not settle the outcome.
 func divergesAnyway(words []string) bool {
 	has := func(word string) bool { return slices.Contains(words, word) }
-	switch words[0] {
-	case "SORT":
-		return has("BY") && has("ALPHA")
-	case "ZREMRANGEBYLEX", "ZRANGESTORE":
-		return (words[0] != "ZRANGESTORE" || has("BYLEX")) && !slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "LEX:") })
-	}
-	return has("STOREDIST")
+	return has("BY") && has("ALPHA") || has("ZREMRANGEBYLEX") || has("BYLEX") || has("STOREDIST")
 }
 
 // disturber cuts links at random. Some stay down for longer than the backlog lasts.

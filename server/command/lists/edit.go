@@ -39,6 +39,10 @@ func set(c *command.Call) error {
 	if err != nil {
 		return err
 	}
+	if at < 0 && c.Replayed() { // Redis cuts the index to 32 bits, and sends it as it came.
+		index, _ := command.Int(c.Args[2])
+		at = positionOf(int64(int32(index)), l.Len())
+	}
 	if at < 0 {
 		return command.Error("ERR index out of range")
 	}

@@ -39,13 +39,17 @@ func length(c *command.Call) error {
 // parseIndex returns -1 for an index that the list does not have.
 func parseIndex(arg []byte, length int) (int, error) {
 	at, err := command.Int(arg)
-	if at < 0 {
-		at += int64(length)
+	return positionOf(at, length), err
+}
+
+func positionOf(index int64, length int) int {
+	if index < 0 {
+		index += int64(length)
 	}
-	if at < 0 || at >= int64(length) {
-		return -1, err
+	if index < 0 || index >= int64(length) {
+		return -1
 	}
-	return int(at), err
+	return int(index)
 }
 
 func index(c *command.Call) error {
