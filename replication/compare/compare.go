@@ -78,7 +78,7 @@ type comparison struct {
 // Run passes each finding to report, until that returns false.
 func Run(first, second Server, options Options, report func(Finding) (more bool)) (totals Totals, err error) {
 	c := &comparison{Options: options, report: report}
-	for side, server := range (both[Server]{first, second}) {
+	for side, server := range []Server{first, second} {
 		if c.servers[side], err = server.connect(); err != nil {
 			return totals, err
 		}

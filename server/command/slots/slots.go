@@ -29,7 +29,7 @@ func Family(e *executor.Executor) command.Family {
 		Arity: 1, Flags: anyState | command.Fast, ACL: command.ACLConnection, Run: setting(func(c *client.Client) { c.ReadsReplica = false }),
 	}, {
 		Name: "cluster", Subcommands: []*command.Spec{{
-			Name: "keyslot", Since: "3.0.0", Summary: "Reply with the slot that a key belongs to.", Syntax: "key:string",
+			Name: "keyslot", Since: "3.0.0", Summary: "Reply with the slot that a key belongs to.", Syntax: "name",
 			Arity: 3, Flags: anyState, Run: inCluster(func(c *command.Call) error { return c.ReplyInt(slot.Of(c.Args[2])) }),
 		}, {
 			Name: "countkeysinslot", Since: "3.0.0", Summary: "Count this node's keys in a slot.", Syntax: "slot:int",
