@@ -2,7 +2,7 @@
 // arguments, into the tree that COMMAND DOCS replies with.
 //
 //	key, name:key      a key
-//	name               a string
+//	name, key:string   a string
 //	name:int           an integer; also name:float, name:time and name:pattern
 //	NX, '*'            a token: a word in capitals, or anything in single quotes
 //	[a b]              an optional group
@@ -151,7 +151,7 @@ func (p *parser) word() (Arg, error) {
 		return Arg{Name: word, Type: Key}, nil
 	}
 	kind, known := map[string]Type{
-		"": String, "key": Key, "int": Integer, "float": Double, "time": UnixTime, "pattern": Pattern,
+		"": String, "string": String, "key": Key, "int": Integer, "float": Double, "time": UnixTime, "pattern": Pattern,
 	}[suffix]
 	if !known {
 		return Arg{}, fmt.Errorf("unknown type %q", suffix)
