@@ -53,7 +53,7 @@ func reference() string {
 				change = "protected"
 			}
 			status := map[status]string{
-				statusActive: "**active**", statusMoot: "no effect: ", statusLater: "not active yet", statusRefused: "refused: ",
+				statusActive: "**active**", statusMoot: "no effect: ", statusLater: "not active yet",
 			}[s.status]
 			fmt.Fprintf(&page, "| %s | %s | %s | %s | %s%s |\n", names, preset, s.value.describe(), change, status, s.reason)
 		}

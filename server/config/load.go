@@ -82,9 +82,7 @@ func Load(args []string, stdin io.Reader) (*Config, []Notice, error) {
 			return nil, nil, err
 		}
 	}
-	if err := l.review(); err != nil {
-		return nil, nil, err
-	}
+	l.review()
 	c.AppendOnly = c.AppendOnly || c.PersistsByDefault()
 	return c, append(l.notices, c.limitDatabases()...), nil
 }
@@ -147,7 +145,6 @@ type loader struct {
 	config   *Config
 	settings index
 	notices  []Notice
-	last     map[string]Error // for each setting, the directive that gave it its value
 
 	open      []os.FileInfo // the chain of files being read
 	filesRead int
@@ -156,7 +153,7 @@ type loader struct {
 
 func newLoader() *loader {
 	c := Default()
-	return &loader{config: c, settings: c.index(), last: map[string]Error{}}
+	return &loader{config: c, settings: c.index()}
 }
 
 func (l *loader) readFile(path string) error {
@@ -228,7 +225,6 @@ func (l *loader) readLine(line []byte, origin Origin) error {
 		if !s.has(sensitive) {
 			at.Directive = string(line)
 		}
-		l.last[s.name] = at
 		err = l.assign(s, args)
 	} else {
 		err = l.obey(name, args, origin)
@@ -315,15 +311,8 @@ func (l *loader) include(pattern string) error {
 }
 
 // review judges only final values, so an option can take back what a file says.
-func (l *loader) review() error {
+func (l *loader) review() {
 	for _, s := range l.config.table() {
-		notices, err := l.config.review(&s)
-		if err != nil {
-			at := l.last[s.name]
-			at.Cause = err
-			return &at
-		}
-		l.notices = append(l.notices, notices...)
+		l.notices = append(l.notices, l.config.review(&s)...)
 	}
-	return nil
 }

@@ -84,15 +84,14 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 }
 
 func TestOnlyFinalValuesAreJudged(t *testing.T) {
-	_, notices, err := loadText("cluster-enabled yes\nreplicaof h 1\ncluster-port 1",
-		"--cluster-enabled", "no", "--replicaof", "no", "one", "--cluster-port", "0")
+	_, notices, err := loadText("dynamic-hz no", "--dynamic-hz", "yes")
 	require.NoError(t, err)
 	assert.Empty(t, notices)
 }
 
 func TestSaveLinesAddUpUntilAnEmptyOne(t *testing.T) {
 	c := Default()
-	l := &loader{config: c, settings: c.index(), last: map[string]Error{}}
+	l := &loader{config: c, settings: c.index()}
 	require.NoError(t, l.read(strings.NewReader("save 1 1\nsave ''\nsave 900 1\nsave '300 10'"), "test"))
 	assert.Equal(t, "900 1 300 10", get(t, c, "save"))
 }

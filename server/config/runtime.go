@@ -73,15 +73,11 @@ func (c *Config) Set(pairs []Pair, local bool, apply func(name string) error) ([
 	before := c.Clone()
 	var notices []Notice
 	for i, s := range settings {
-		var added []Notice
-		if err = c.assign(s, s.arguments(pairs[i].Value)); err == nil {
-			added, err = c.review(s)
-		}
-		if err != nil {
+		if err := c.assign(s, s.arguments(pairs[i].Value)); err != nil {
 			*c = *before
 			return nil, setFailed(strings.ToLower(pairs[i].Name), err)
 		}
-		notices = append(notices, added...)
+		notices = append(notices, c.review(s)...)
 	}
 
 	for i, s := range settings {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -10,10 +9,9 @@ import (
 type status int
 
 const (
-	statusActive  status = iota
-	statusMoot           // it tunes a part of Redis that has no counterpart here
-	statusLater          // its feature is not built yet
-	statusRefused        // as statusLater, but ignoring it would break a promise of safety
+	statusActive status = iota
+	statusMoot          // it tunes a part of Redis that has no counterpart here
+	statusLater         // its feature is not built yet
 )
 
 type flags uint8
@@ -32,7 +30,7 @@ type setting struct {
 	preset      string // the default, as CONFIG GET prints it
 	value       value
 	status      status
-	reason      string // why it is moot or refused
+	reason      string // why it is moot
 	flags       flags
 }
 
@@ -46,10 +44,6 @@ func moot(name, preset string, v value, reason string) setting {
 
 func later(name, preset string, v value) setting {
 	return setting{name: name, preset: preset, value: v, status: statusLater}
-}
-
-func refused(name, preset string, v value, reason string) setting {
-	return setting{name: name, preset: preset, value: v, status: statusRefused, reason: reason}
 }
 
 func (s setting) is(f flags) setting {
@@ -111,18 +105,13 @@ func (c *Config) assign(s *setting, args []string) error {
 	return nil
 }
 
-// review returns what to tell the user about a setting that was moved off its
-// default but has no effect: a notice, or an error if it promises safety.
-func (c *Config) review(s *setting) ([]Notice, error) {
-	if s.status == statusActive || c.text(s) == s.preset {
-		return nil, nil
+// review returns what to tell the user about a setting that was moved off its default but has no effect.
+func (c *Config) review(s *setting) []Notice {
+	switch {
+	case s.status == statusActive || c.text(s) == s.preset:
+		return nil
+	case s.status == statusMoot:
+		return []Notice{Notice(fmt.Sprintf("The setting '%s' has no effect in Kermes: %s.", s.name, s.reason))}
 	}
-	switch s.status {
-	case statusRefused:
-		return nil, errors.New(s.reason)
-	case statusMoot:
-		return []Notice{Notice(fmt.Sprintf("The setting '%s' has no effect in Kermes: %s.", s.name, s.reason))}, nil
-	default:
-		return []Notice{Notice(fmt.Sprintf("The setting '%s' is stored but not active yet.", s.name))}, nil
-	}
+	return []Notice{Notice(fmt.Sprintf("The setting '%s' is stored but not active yet.", s.name))}
 }
