@@ -123,13 +123,13 @@ func open(options Options) (*Server, error) {
 		return nil, err
 	}
 	if cfg.Sentinel.On {
-		return openSentinel(&process{Executor: e, bus: clustering.New(e, disk.OS{}), owned: options.OwnsProcess, supervisor: supervisor})
+		return openSentinel(&process{Executor: e, bus: clustering.New(e, nil, nil), owned: options.OwnsProcess, supervisor: supervisor})
 	}
 	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
 	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
 	s.keeper = persistence.New(e, s.saver, files, valueTypes())
 	s.node = roles.New(e, s.saver, s.keeper)
-	s.process = &process{Executor: e, keeper: s.keeper, bus: clustering.New(e, files), owned: options.OwnsProcess, supervisor: supervisor}
+	s.process = &process{Executor: e, keeper: s.keeper, bus: clustering.New(e, s.node, files), owned: options.OwnsProcess, supervisor: supervisor}
 	if err := s.open(); err != nil {
 		s.release()
 		return nil, err

@@ -24,6 +24,7 @@ import (
 	"github.com/kermes-db/kermes/replication/cluster/wire"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/pubsub"
+	"github.com/kermes-db/kermes/server/roles"
 	"github.com/kermes-db/kermes/server/routing"
 )
 
@@ -37,6 +38,7 @@ const (
 // Bus is a server's membership of a cluster. Outside cluster mode it has no node.
 type Bus struct {
 	*executor.Executor
+	roles *roles.Node
 	files disk.FS
 	node  *cluster.Node
 	file  *nodesFile
@@ -67,9 +69,9 @@ type Bus struct {
 }
 
 // New returns a Bus that does nothing until Open.
-func New(e *executor.Executor, files disk.FS) *Bus {
+func New(e *executor.Executor, node *roles.Node, files disk.FS) *Bus {
 	b := &Bus{
-		Executor: e, files: files, origin: time.Now(), started: make(chan struct{}), droppedType: -1,
+		Executor: e, roles: node, files: files, origin: time.Now(), started: make(chan struct{}), droppedType: -1,
 		conns: map[*cluster.Link]*conn{},
 	}
 	b.closing, b.stop = context.WithCancel(context.Background())
@@ -200,7 +202,17 @@ func (b *Bus) now() cluster.Millis { return b.millis(time.Now()) }
 
 func (b *Bus) busy() bool { return b.Busy() != nil || b.Loading() }
 
-func (b *Bus) observe() { b.node.Observe(b.now(), b.data()) }
+func (b *Bus) observe() {
+	link, loading := b.roles.Link(), b.Loading() || b.Role().Loading
+	data := cluster.Data{Streaming: link.Up, Busy: b.busy() || loading}
+	if !loading { // A replica at offset 0 is not offered to clients.
+		data.Offset = b.roles.Offset()
+	}
+	if heard := cmp.Or(link.LastHeard, link.DownSince); !heard.IsZero() {
+		data.HeardAt = b.millis(heard)
+	}
+	b.node.Observe(b.now(), data)
+}
 
 func (b *Bus) tick() {
 	if time.Since(b.lastTick) < tickPeriodMin {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/kermes-db/kermes/replication/cluster"
 	"github.com/kermes-db/kermes/replication/cluster/wire"
@@ -69,18 +68,16 @@ func (c *conn) flush() {
 }
 
 // own has the socket closed when the link ends. Unlike closing its TLS, that never waits for the peer.
-func (c *conn) own(socket net.Conn) { context.AfterFunc(c.alive, func() { _ = socket.Close() }) }
-
-// serve returns why the link has ended. It first shakes hands if the stream has TLS.
-func (c *conn) serve(stream net.Conn, timeout time.Duration) error {
-	c.bus.running.Go(func() { c.write(stream) })
-	if secure, ok := stream.(*tls.Conn); ok {
-		limited, cancel := context.WithTimeout(c.alive, timeout)
-		defer cancel()
-		if err := secure.HandshakeContext(limited); err != nil {
-			return refused{fmt.Errorf("the TLS handshake failed: %w", err)}
-		}
+func (c *conn) own(socket net.Conn) {
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
 	}
+	context.AfterFunc(c.alive, func() { _ = socket.Close() })
+}
+
+// serve returns why the link has ended.
+func (c *conn) serve(stream net.Conn) error {
+	c.bus.running.Go(func() { c.write(stream) })
 	c.bus.deliver(func() { c.bus.node.Connected(c.link) })
 	return c.read(stream)
 }

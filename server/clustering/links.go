@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/kermes-db/kermes/replication/cluster"
 	"github.com/kermes-db/kermes/replication/cluster/wire"
+	"github.com/kermes-db/kermes/server/dialing"
 )
 
 const (
@@ -116,16 +118,32 @@ func (b *Bus) admit(c *conn, socket net.Conn) {
 	}
 	c.link = b.node.Accepted(remote.String(), ipOf(socket.LocalAddr()).String())
 	b.conns[c.link] = c
-	secure, timeout := b.Config.TLS.Cluster, max(b.timeout(), connectTimeMin)
+	secure, timeout := b.Config.TLS.Cluster, b.connectTime()
 	b.running.Go(func() {
+		var err error
 		if secure {
-			// As in Redis, a node needs a certificate whatever tls-auth-clients says.
-			settings := b.TLS.Server().Clone()
-			settings.ClientAuth, settings.SessionTicketsDisabled = tls.RequireAndVerifyClientCert, true
-			socket = tls.Server(socket, settings)
+			socket, err = b.acceptTLS(c.alive, socket, timeout)
 		}
-		b.ended(c, c.serve(socket, timeout))
+		if err == nil {
+			err = c.serve(socket)
+		}
+		b.ended(c, err)
 	})
+}
+
+func (b *Bus) connectTime() time.Duration { return max(b.timeout(), connectTimeMin) }
+
+// acceptTLS needs a node's certificate whatever tls-auth-clients says, as Redis does.
+func (b *Bus) acceptTLS(ctx context.Context, socket net.Conn, timeout time.Duration) (net.Conn, error) {
+	settings := b.TLS.Server().Clone()
+	settings.ClientAuth, settings.SessionTicketsDisabled = tls.RequireAndVerifyClientCert, true
+	stream := tls.Server(socket, settings)
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := stream.HandshakeContext(limited); err != nil {
+		return nil, refused{fmt.Errorf("the TLS handshake failed: %w", err)}
+	}
+	return stream, nil
 }
 
 var errProtectedMode = errors.New("protected mode is on and there is no password")
@@ -135,14 +153,15 @@ func (b *Bus) dial(link *cluster.Link) {
 	c.link, b.conns[link] = link, c
 	c.trusted.Store(true)
 	address := net.JoinHostPort(link.IP, strconv.Itoa(int(link.BusPort)))
-	secure, dialer := b.Config.TLS.Cluster, net.Dialer{Timeout: max(b.timeout(), connectTimeMin)}
+	dialer, timeout := dialing.For(b.Config, b.TLS, b.Config.TLS.Cluster), b.connectTime()
 	b.running.Go(func() {
-		socket, err := dialer.DialContext(c.alive, "tcp", address)
-		if err == nil {
-			if c.own(socket); secure {
-				socket = tls.Client(socket, b.TLS.Client())
-			}
-			err = c.serve(socket, dialer.Timeout)
+		limited, cancel := context.WithTimeout(c.alive, timeout)
+		socket, err := dialer.Dial(limited, address)
+		if cancel(); err == nil {
+			c.own(socket)
+			err = c.serve(socket)
+		} else if _, network := errors.AsType[net.Error](err); !network {
+			err = refused{err}
 		}
 		b.ended(c, err)
 	})

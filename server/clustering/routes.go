@@ -92,18 +92,19 @@ func (b *Bus) alignRole() {
 	me := b.node.Me()
 	if me.Is(wire.Primary) && b.following != (wire.Address{}) {
 		b.following = wire.Address{}
-		b.SetRole(executor.Role{})
+		b.roles.Lead()
 	}
 	if me.Primary == nil || me.Primary.Is(wire.NoAddress) {
 		return
 	}
 	wanted := wire.Address{IP: me.Primary.Address.IP, Port: uint16(b.node.Port(me.Primary, b.Config.TLS.Replication))}
-	if wanted != b.following {
-		b.following = wanted
-		b.SetRole(executor.Role{Following: true, LinkDown: true})
-	}
 	if b.reshard {
 		b.reshard = false
+		b.roles.ForgetHistory()
+	}
+	if wanted != b.following {
+		b.following = wanted
+		b.roles.Follow(wanted.IP, int(wanted.Port))
 	}
 }
 

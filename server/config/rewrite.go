@@ -168,7 +168,7 @@ func (c *Config) directives(s *setting) (lines []string) {
 	case "client-output-buffer-limit":
 		argsPerLine = 4
 	case "replicaof":
-		text = cmp.Or(text, "no one")
+		text, wanted = cmp.Or(text, "no one"), wanted && !c.ClusterEnabled // A node's role is in nodes.conf.
 	case "notify-keyspace-events":
 		// CONFIG GET leaves some classes out beside "A".
 		text = strings.Replace(c.NotifyKeyspaceEvents, eventsOfA, "A", 1)

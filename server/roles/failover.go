@@ -68,6 +68,9 @@ func parseFailover(c *command.Call) (f failover, err error) {
 }
 
 func (n *Node) startFailover(c *command.Call) error {
+	if c.Config.ClusterEnabled {
+		return command.Error("ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.")
+	}
 	if len(c.Args) == 2 && command.Is(c.Args[1], "abort") {
 		if n.failover.state == noFailover {
 			return command.Error("ERR No failover in progress.")

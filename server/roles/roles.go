@@ -133,6 +133,9 @@ func (n *Node) publishRole() {
 }
 
 func (n *Node) replicaOf(c *command.Call) error {
+	if c.Config.ClusterEnabled {
+		return command.Error("ERR REPLICAOF not allowed in cluster mode.")
+	}
 	if n.failover.state != noFailover {
 		return command.Error("ERR REPLICAOF not allowed while failing over.")
 	}
