@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"crypto/tls"
 	"errors"
 	"net"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kermes-db/kermes/server/command"
+	"github.com/kermes-db/kermes/server/dialing"
 	"github.com/kermes-db/kermes/store"
 )
 
@@ -120,11 +120,7 @@ func (h *handlers) migrate(c *command.Call) error {
 }
 
 func (h *handlers) attempt(m *migration) (retry bool, err error) {
-	var secure *tls.Config
-	if m.Config.TLS.Cluster {
-		secure = h.TLS.Client()
-	}
-	t, err := h.targets.connect(m.address, m.timeout, secure)
+	t, err := h.targets.connect(m.address, m.timeout, dialing.For(m.Config, h.TLS, m.Config.TLS.Cluster))
 	if err != nil {
 		return false, errConnecting
 	}

@@ -3,6 +3,7 @@ package transfer
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tidwall/redcon"
+
+	"github.com/kermes-db/kermes/server/dialing"
 )
 
 const (
@@ -27,7 +30,7 @@ const (
 // target is a connection to another server. After a failure its methods do nothing.
 type target struct {
 	conn     net.Conn
-	secure   *tls.Config // what it was made with
+	dialer   dialing.Dialer // what it was made with
 	in       *bufio.Reader
 	out      []byte
 	timeout  time.Duration
@@ -39,21 +42,15 @@ type target struct {
 // targets are the open connections, by address.
 type targets map[string]*target
 
-// dial uses TLS if it is given a configuration.
-func dial(address string, timeout time.Duration, secure *tls.Config) (net.Conn, error) {
-	if secure == nil {
-		return net.DialTimeout("tcp", address, timeout)
-	}
-	return tls.DialWithDialer(&net.Dialer{Timeout: timeout}, "tcp", address, secure)
-}
-
-func (all targets) connect(address string, timeout time.Duration, secure *tls.Config) (*target, error) {
-	if t := all[address]; t != nil && t.secure != secure {
+func (all targets) connect(address string, timeout time.Duration, dialer dialing.Dialer) (*target, error) {
+	if t := all[address]; t != nil && t.dialer != dialer {
 		all.close(address)
 	}
 	t := all[address]
 	if t == nil {
-		conn, err := dial(address, timeout, secure)
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		conn, err := dialer.Dial(ctx, address)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +59,7 @@ func (all targets) connect(address string, timeout time.Duration, secure *tls.Co
 				all.close(other)
 			}
 		}
-		t = &target{conn: conn, secure: secure, in: bufio.NewReaderSize(conn, replyBytesMax), selected: unknownDB}
+		t = &target{conn: conn, dialer: dialer, in: bufio.NewReaderSize(conn, replyBytesMax), selected: unknownDB}
 		all[address] = t
 	}
 	t.timeout, t.used = timeout, time.Now()
