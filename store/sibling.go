@@ -6,7 +6,7 @@ import "slices"
 // Nothing expires in it.
 func (s *Store) Sibling() *Store {
 	types := slices.DeleteFunc(slices.Clone(s.types[:]), func(t Type) bool { return t == nil })
-	other := newStore(len(s.dbs), s.dbs[0].slotLens != nil, types)
+	other := newStore(len(s.dbs), s.BySlot(), types)
 	other.Arena.Resemble(s.Arena)
 	other.Settings, other.now, other.usage, other.KeepExpired = s.Settings, s.now, s.usage, true
 	return other

@@ -12,6 +12,9 @@ import (
 // may be asked about a slot.
 func NewBySlot(types ...Type) *Store { return newStore(1, true, types) }
 
+// BySlot reports whether NewBySlot made the store.
+func (s *Store) BySlot() bool { return s.dbs[0].slotLens != nil }
+
 // AllSlots stands for the whole database, in any store.
 const AllSlots = -1
 

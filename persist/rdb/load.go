@@ -212,6 +212,8 @@ func (l *loader) loadRecord() (more bool) {
 func (l *loader) selectDB(id uint64) {
 	if dbs := l.store.DBs(); id < uint64(len(dbs)) {
 		l.db = dbs[id]
+	} else if l.store.BySlot() {
+		l.r.Fail(fmt.Errorf("it has data in database %d, but a cluster node has only database 0", id))
 	} else {
 		l.r.Fail(fmt.Errorf("it has data in database %d, but the setting 'databases' is %d", id, len(dbs)))
 	}
