@@ -168,7 +168,6 @@ func (s *stats) chooseTop(metrics []metric, name []byte, options [][]byte) ([]in
 
 // parseOrder returns a direction of 1 for ascending, and -1 for descending.
 func parseOrder(args [][]byte) (limit int, direction int64, err error) {
-	const defaultLimit = 16
 	for ; len(args) > 0; args = args[1:] {
 		var repeated bool
 		switch {
@@ -190,5 +189,5 @@ func parseOrder(args [][]byte) (limit int, direction int64, err error) {
 			return 0, 0, command.Error("ERR Multiple filters of the same type are disallowed.")
 		}
 	}
-	return cmp.Or(limit, defaultLimit), cmp.Or(direction, -1), nil
+	return cmp.Or(limit, slot.Count), cmp.Or(direction, -1), nil
 }
