@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -58,6 +59,10 @@ func (b *bench) launch(name, cpus string, args ...string) (*contestant, error) {
 			return nil, err
 		}
 	}
+	sole := slices.Index(args, soleNode)
+	if sole >= 0 {
+		args = slices.Concat(args[:sole], []string{harness.ClusterNode}, args[sole+1:])
+	}
 	server, err := harness.LaunchUnder([]string{"taskset", "--cpu-list", cpus, program}, args...)
 	if err != nil {
 		return nil, err
@@ -65,6 +70,9 @@ func (b *bench) launch(name, cpus string, args ...string) (*contestant, error) {
 	c := &contestant{Server: server, name: name}
 	if c.admin, err = c.Dial(); err == nil {
 		c.loader, err = c.Dial()
+	}
+	if err == nil && sole >= 0 {
+		err = harness.FormCluster(server)
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())

@@ -60,8 +60,8 @@ func (b *bench) measureMemory(shapes []shape) {
 }
 
 // bytesPerItem grows a new server through the sizes, and divides its growth by the items at each.
-func (b *bench) bytesPerItem(name string, f fill) (sizes []float64, err error) {
-	server, err := b.launchPinned(name)
+func (b *bench) bytesPerItem(name string, f fill, flags ...string) (sizes []float64, err error) {
+	server, err := b.launchPinned(name, flags...)
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,7 @@ type row struct {
 	requests int // In a run: enough for 0.3 to 0.5 s on the peers.
 
 	unpinned         bool // The servers may use the load's core too.
+	alone            bool // The one rival is Kermes without the flags.
 	allocatesNothing bool
 	redisMayRefuse   bool // Its OOM errors then leave Valkey as the only rival.
 
@@ -85,9 +86,11 @@ func (b *bench) measureSpeed(targets []*target) {
 func (b *bench) measureGroup(rows []*row) {
 	data, burden := rows[0].data, rows[0].burden
 	names, programs := b.servers, b.servers
-	if burden != nil || rows[0].baseline != nil {
+	if burden != nil || rows[0].baseline != nil || rows[0].alone {
 		names, programs = []string{kermes, "unburdened"}, []string{kermes, kermes}
-		if burden == nil {
+		if rows[0].alone {
+			names[1] = "standalone"
+		} else if burden == nil {
 			names[1] = baseline
 		}
 		if !slices.Contains(b.servers, kermes) {
@@ -100,7 +103,11 @@ func (b *bench) measureGroup(rows []*row) {
 		if rows[0].unpinned {
 			launch = b.launchUnpinned
 		}
-		server, err := launch(programs[i], rows[0].flags...)
+		flags := rows[0].flags
+		if rows[0].alone && name != kermes {
+			flags = nil
+		}
+		server, err := launch(programs[i], flags...)
 		if err == nil {
 			defer server.stop()
 			server.name = name

@@ -1,8 +1,10 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,6 +112,33 @@ func await(try func() error) (err error) {
 		if err = try(); err == nil {
 			break
 		}
+	}
+	return err
+}
+
+// ManageCluster runs a subcommand of redis-cli --cluster, agrees to what it asks, and returns its output.
+func ManageCluster(args ...string) (string, error) {
+	cli, err := Redis.Program("cli")
+	if err != nil {
+		return "", err
+	}
+	const timeMax = 10 * Patience
+	ctx, cancel := context.WithTimeout(context.Background(), timeMax)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, cli, slices.Concat([]string{"--cluster"}, args, []string{"--cluster-yes"})...).CombinedOutput()
+	if err != nil {
+		const shownBytesMax = 2000
+		err = fmt.Errorf("redis-cli --cluster %s: %w\n%s", args[0], err, output[max(len(output)-shownBytesMax, 0):])
+	}
+	return string(output), err
+}
+
+// Reshard has redis-cli move a node's first slots to another.
+func Reshard(from, to *Server, slots int) error {
+	source, sourceErr := from.Ask("CLUSTER", "MYID")
+	target, err := to.Ask("CLUSTER", "MYID")
+	if err = errors.Join(sourceErr, err); err == nil {
+		_, err = ManageCluster("reshard", from.Addr(), "--cluster-from", source.Text, "--cluster-to", target.Text, "--cluster-slots", strconv.Itoa(slots))
 	}
 	return err
 }
