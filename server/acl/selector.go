@@ -49,6 +49,7 @@ func (s *Selector) apply(rule string, known names) error {
 		s.keys = patterns{all: keyword != "resetkeys"}
 	case keyword == "allchannels", rule == "&*", keyword == "resetchannels":
 		s.channels = patterns{all: keyword != "resetchannels"}
+	case keyword == "alldbs": // Valkey writes it into every file that it rewrites. It is so here for every user.
 	case keyword == "allcommands", keyword == "+@all":
 		s.allCommands, s.commands = true, nil
 	case keyword == "nocommands", keyword == "-@all":
