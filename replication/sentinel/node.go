@@ -1,6 +1,7 @@
 package sentinel
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -204,13 +205,17 @@ func (s *Sentinel) follows(n, primary *node) bool {
 // this Sentinel that is behind, so the wait counts only while hellos get through.
 func (s *Sentinel) correctStray(n *node) {
 	g := n.group
-	s.mark(&n.strayingSince, !s.follows(n, g.primary) && n.downSince == 0 && s.hears(n), "")
+	if s.follows(n, g.primary) || n.downSince != 0 || !s.hears(n) {
+		n.strayingSince = 0
+		return
+	}
+	n.strayingSince = cmp.Or(n.strayingSince, s.now)
 	// A leader repoints replicas a few at a time, and has the failover's timeout for it.
 	wait, event := g.failoverTimeout, "+fix-slave-config"
 	if n.report.role == rolePrimary {
 		wait, event = strayPeriods*s.Timings.PublishPeriod, "+convert-to-slave"
 	}
-	if n.strayingSince != 0 && s.since(n.strayingSince) > wait && s.sound(g.primary) {
+	if s.since(n.strayingSince) > wait && s.sound(g.primary) {
 		s.repoint(n, g.primary)
 		s.emitNode(n, Notice, event)
 	}

@@ -9,11 +9,11 @@ import (
 
 // shared lists the commands of a server with data that a Sentinel has too. Redis's lacks
 // QUIT, but closing the connection is kinder to a client than an error.
-const shared = "acl auth client command hello info ping psubscribe publish punsubscribe quit role shutdown subscribe unsubscribe"
+const shared = "acl auth client command hello info ping psubscribe publish punsubscribe quit shutdown subscribe unsubscribe"
 
 // Families returns a Sentinel's commands: its own, and those that it shares with the given families.
 func (s *Shell) Families(families ...command.Family) []command.Family {
-	names, own := strings.Fields(shared), map[string]func(*command.Call) error{"info": s.info, "publish": s.publish, "role": s.role}
+	names, own := strings.Fields(shared), map[string]func(*command.Call) error{"info": s.info, "publish": s.publish}
 	for i, family := range families {
 		families[i].Specs = slices.DeleteFunc(family.Specs, func(spec *command.Spec) bool { return !slices.Contains(names, spec.Name) })
 		for _, spec := range families[i].Specs {
@@ -30,6 +30,9 @@ func (s *Shell) Families(families ...command.Family) []command.Family {
 	return append(families, command.Family{Group: "sentinel", Specs: []*command.Spec{{
 		Name: "sentinel", Since: "2.8.4", Summary: "Inspect and steer the supervision of primaries.", Arity: -2, Flags: command.Admin,
 		Subcommands: append(subcommands, command.Help("6.2.0", 0)),
+	}}}, command.Family{Group: "server", Specs: []*command.Spec{{
+		Name: "role", Since: "2.8.12", Summary: "Say that this is a Sentinel, and name its primaries.", Arity: 1,
+		Flags: command.Loading | command.Stale | command.NoScript | command.Fast, ACL: command.ACLAdmin | command.ACLDangerous, Run: s.role,
 	}}})
 }
 
