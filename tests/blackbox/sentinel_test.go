@@ -246,3 +246,30 @@ func testSentinelProgram(t *testing.T, program string) {
 	require.Error(t, err)
 	assert.Contains(t, string(output), "Sentinel needs config file")
 }
+
+func TestSentinelsFailOverToAReplica(t *testing.T) {
+	primary := harness.StartKermes(t, harness.Poller, "--repl-diskless-sync-delay", "0")
+	replica := harness.StartKermes(t, harness.Poller, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+	writer := primary.Connect(t)
+	writer.Call("SET", "k", "v")
+	require.EqualValues(t, 1, writer.Call("WAIT", "1", "20000").Int)
+	var conns []harness.Conn
+	for range 3 {
+		_, conn := startSentinel(t, harness.SentinelArgs(t, fmt.Sprintf("sentinel monitor m 127.0.0.1 %d 2", primary.Port), "sentinel failover-timeout m 3000"))
+		conns = append(conns, conn)
+	}
+	for _, conn := range conns {
+		awaitPrimaryField(t, conn, "num-slaves", "1")
+		awaitPrimaryField(t, conn, "num-other-sentinels", "2")
+	}
+
+	writer.Send("SHUTDOWN", "NOSAVE", "NOW")
+	requireClosed(t, writer)
+	for _, conn := range conns {
+		conn.Call("SENTINEL", "SET", "m", "down-after-milliseconds", "1000")
+	}
+	for _, conn := range conns {
+		eventually(t, "the replica is named", func() bool { return conn.PrimaryOf("m") == replica.Addr() })
+	}
+	assert.Equal(t, "v", replica.Connect(t).Call("GETDEL", "k").Text)
+}
