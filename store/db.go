@@ -215,6 +215,7 @@ func (db *DB) Visit(cursor table.Cursor, count int, visit func(*Key)) table.Curs
 	s, k := db.store, Key{db: db}
 	s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
 	for _, e := range s.entries {
+		k.name = e.Key()
 		k.setEntry(e)
 		visit(&k)
 	}

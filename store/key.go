@@ -23,6 +23,11 @@ type Key struct {
 // Open points the handle at a key, deleting it first if it has expired.
 func (k *Key) Open(db *DB, name []byte, access Access) {
 	s := db.store
+	if s.tapIn > 0 {
+		if s.tapIn--; s.tapIn == 0 {
+			s.callTap(db, name, access)
+		}
+	}
 	k.db, k.name, k.observed = db, name, false
 	if probe := s.Prefetcher.take(db.keys, name); probe != nil {
 		k.entry, k.hash = probe.Finish(db.keys, name)

@@ -105,6 +105,8 @@ type Store struct {
 	now     int64
 	usage   usage
 	changes int64
+	tapIn   int // lookups until tap hears of one, or 0
+	tap     Tap
 
 	observers  []Observer
 	discarding bool

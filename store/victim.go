@@ -6,7 +6,7 @@ import (
 	"github.com/kermes-db/kermes/store/table"
 )
 
-// Sampled is a key drawn for eviction. It is valid until the store changes.
+// Sampled is a key drawn at random. It is valid until the store changes.
 type Sampled struct {
 	db    *DB
 	entry table.Entry
@@ -31,6 +31,12 @@ func (k Sampled) Coldness() int64 { return k.db.store.usage.coldness(body(k.entr
 
 // Deadline is the key's, or NoDeadline.
 func (k Sampled) Deadline() int64 { return k.entry.Deadline() }
+
+// Open points a handle at the key, for reading only. It may have expired.
+func (k Sampled) Open(handle *Key) {
+	*handle = Key{db: k.db, name: k.entry.Key()}
+	handle.setEntry(k.entry)
+}
 
 // Victim is a key chosen for eviction. Unlike a Sampled it may be kept while the store changes.
 type Victim struct {

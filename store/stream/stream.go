@@ -56,6 +56,9 @@ func (s *Stream) attach() error {
 	return nil
 }
 
+// Len counts the entries of a key that holds a stream.
+func Len(k *store.Key) int { return heapOf(k.Store().Arena, k.Box()).box.length }
+
 // Exists reports whether the key holds a stream, which may be empty.
 func (s *Stream) Exists() bool { return s.box != nil }
 

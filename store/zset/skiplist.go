@@ -334,7 +334,9 @@ func freeSome(a *arena.Arena, ref arena.Ref, level int) bool {
 // sizeUnder is the bytes of a node and all under it. It reads no bottom node.
 func sizeUnder(a *arena.Arena, ref arena.Ref, level int) int {
 	size := arena.RoundSize(nodeSize(level))
-	if v := viewOf(a, ref, level); level > 0 {
+	if v := viewOf(a, ref, level); level == 1 {
+		size += int(v.count) * arena.RoundSize(nodeSize(0))
+	} else if level > 1 {
 		for _, l := range v.links[:v.count] {
 			size += sizeUnder(a, l.down, level-1)
 		}

@@ -8,12 +8,8 @@ import (
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
 	"github.com/kermes-db/kermes/store"
-	"github.com/kermes-db/kermes/store/hash"
-	"github.com/kermes-db/kermes/store/list"
-	"github.com/kermes-db/kermes/store/set"
-	"github.com/kermes-db/kermes/store/str"
+	"github.com/kermes-db/kermes/store/measure"
 	"github.com/kermes-db/kermes/store/table"
-	"github.com/kermes-db/kermes/store/zset"
 )
 
 const (
@@ -91,24 +87,9 @@ func (c *census) walk(more func() bool) {
 }
 
 func (s *dbSizes) add(k *store.Key) {
-	var length int
-	switch k.Type() {
-	case store.TypeString:
-		length = len(str.Bytes(k))
-	case store.TypeList:
-		length = (&list.List{Key: *k}).Len()
-	case store.TypeSet:
-		members := set.Read(k)
-		length = members.Len()
-	case store.TypeZset:
-		members, _ := zset.Of(k) // The type is right.
-		length = members.Len()
-	case store.TypeHash:
-		length = hash.Len(k)
-	default:
-		return
+	if k.Type() <= store.TypeHash {
+		s.counts[k.Type()][bits.Len(uint(measure.Length(k)))]++
 	}
-	s.counts[k.Type()][bits.Len(uint(length))]++
 }
 
 func (c *census) report(w *info.Writer) {

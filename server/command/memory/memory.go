@@ -9,6 +9,7 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/measure"
 )
 
 // Family returns the command.
@@ -34,14 +35,8 @@ func Family(e *executor.Executor) command.Family {
 	}}}
 }
 
-const (
-	defaultSamples = 5
-	// slotBytes is a key's share of its table, at the usual occupancy.
-	slotBytes = 8
-)
-
 func usage(c *command.Call) (err error) {
-	samples := int64(defaultSamples)
+	samples := int64(measure.UsualSamples)
 	for args := c.Args[3:]; len(args) > 0; args = args[2:] {
 		if len(args) < 2 || !command.Is(args[0], "samples") {
 			return command.ErrSyntax
@@ -57,7 +52,7 @@ func usage(c *command.Call) (err error) {
 	if k.Open(c.DB, c.Args[2], 0); !k.Exists() {
 		return c.ReplyNull()
 	}
-	return c.ReplyInt(k.Size(int(min(samples, math.MaxInt32))) + slotBytes)
+	return c.ReplyInt(measure.Bytes(&k, int(min(samples, math.MaxInt32))))
 }
 
 func (r *reporter) stats(c *command.Call) error {
