@@ -17,7 +17,7 @@ import (
 // handshakeTimeout allows for several lost packets and for a crowd that reconnects at once.
 const handshakeTimeout = 10 * time.Second
 
-// listeners are those of one port: plain, TLS or the cluster bus.
+// listeners are those of one port: plain, TLS, HTTP or the cluster bus.
 type listeners struct {
 	kind  string
 	open  []func() // each closes one
@@ -28,14 +28,15 @@ type listeners struct {
 type endpoint struct {
 	port      int
 	addresses []string
+	https     bool
 }
 
 func (e endpoint) equal(other endpoint) bool {
-	return e.port == other.port && slices.Equal(e.addresses, other.addresses)
+	return e.port == other.port && e.https == other.https && slices.Equal(e.addresses, other.addresses)
 }
 
 func (p *process) openNetwork() error {
-	p.tcp.kind, p.tls.kind, p.cluster.kind = "tcp", "tls", "cluster"
+	p.tcp.kind, p.tls.kind, p.cluster.kind, p.http.kind = "tcp", "tls", "cluster", "http"
 	if _, err := p.loadCertificates(); err != nil {
 		return fmt.Errorf("Failed to configure TLS: %w", err)
 	}
@@ -74,23 +75,26 @@ func (p *process) rebind() error {
 		p.Log.Warningf("%v", err)
 		return err
 	}
-	bind, oldPlain, oldTLS, oldBus := p.Config.Bind, p.tcp.bound, p.tls.bound, p.cluster.bound
-	err := p.moveListeners(endpoint{p.Config.Port, bind}, endpoint{p.Config.TLSPort, bind}, endpoint{p.bus.Port(), bind})
-	if err != nil && p.moveListeners(oldPlain, oldTLS, oldBus) != nil {
+	cfg, oldPlain, oldTLS, oldBus, oldHTTP := p.Config, p.tcp.bound, p.tls.bound, p.cluster.bound, p.http.bound
+	at := func(port int) endpoint { return endpoint{port: port, addresses: cfg.Bind} }
+	err := p.moveListeners(at(cfg.Port), at(cfg.TLSPort), at(p.bus.Port()), endpoint{cfg.Monitoring.HTTPPort, cfg.Bind, cfg.TLSPort != 0})
+	if err != nil && p.moveListeners(oldPlain, oldTLS, oldBus, oldHTTP) != nil {
 		p.Log.Warningf("Failed listening on the previous addresses again: they accept no new connections.")
 	}
 	return err
 }
 
-func (p *process) moveListeners(plain, secure, bus endpoint) error {
+func (p *process) moveListeners(plain, secure, bus, http endpoint) error {
 	// The old and the new addresses may overlap, so the old ones go first.
 	p.tcp.closeUnlessAt(plain)
 	p.tls.closeUnlessAt(secure)
 	p.cluster.closeUnlessAt(bus)
+	p.http.closeUnlessAt(http)
 	options := p.listenOptions()
 	plainErr := p.listen(&p.tcp, plain, p.forClients(options))
 	options.TLS = &transport.TLSOptions{Config: p.TLS.Server, HandshakeTimeout: handshakeTimeout}
-	return errors.Join(plainErr, p.listen(&p.tls, secure, p.forClients(options)), p.listen(&p.cluster, bus, p.bus.Listen))
+	return errors.Join(plainErr, p.listen(&p.tls, secure, p.forClients(options)), p.listen(&p.cluster, bus, p.bus.Listen),
+		p.listen(&p.http, http, func(network, address string) (func(), error) { return p.web.Listen(network, address, http.https) }))
 }
 
 // opener starts one listener.

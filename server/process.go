@@ -14,6 +14,7 @@ import (
 	"github.com/kermes-db/kermes/server/persistence"
 	"github.com/kermes-db/kermes/server/service"
 	"github.com/kermes-db/kermes/server/transport"
+	"github.com/kermes-db/kermes/server/web"
 )
 
 // reservedFiles is the descriptors kept for listeners, logs and data files.
@@ -27,6 +28,8 @@ type process struct {
 	bus        *clustering.Bus
 	tcp, tls   listeners
 	cluster    listeners
+	http       listeners
+	web        *web.Server
 	owned      bool // see Options.OwnsProcess
 	supervisor service.Supervisor
 	oomScore   service.OOMScore
@@ -73,7 +76,7 @@ func (p *process) open() error {
 // Apply makes a setting take effect that the executor cannot see to by itself.
 func (p *process) Apply(setting string) error {
 	switch {
-	case setting == "port", setting == "bind", strings.HasPrefix(setting, "tls-"):
+	case setting == "port", setting == "bind", setting == "http-port", strings.HasPrefix(setting, "tls-"):
 		return p.applyNetwork(setting)
 	case strings.HasPrefix(setting, "oom-score-adj"):
 		return p.adjustOOMScore()

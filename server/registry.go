@@ -12,6 +12,7 @@ import (
 	"github.com/kermes-db/kermes/server/command/geo"
 	"github.com/kermes-db/kermes/server/command/hashes"
 	"github.com/kermes-db/kermes/server/command/hyperloglog"
+	"github.com/kermes-db/kermes/server/command/insights"
 	"github.com/kermes-db/kermes/server/command/introspection"
 	"github.com/kermes-db/kermes/server/command/keyspace"
 	"github.com/kermes-db/kermes/server/command/leases"
@@ -70,6 +71,7 @@ func families(e *executor.Executor, p *process, saver *snapshots.Saver, keeper *
 		geo.Family(),
 		keyspace.Databases(saver.AfterFlushAll),
 		hashes.Family(),
+		insights.Family(p.web.Observer),
 		keeper.Family(),
 		keyspace.Family(),
 		leases.Family(e),

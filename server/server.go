@@ -15,12 +15,14 @@ import (
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/server/insight"
 	"github.com/kermes-db/kermes/server/logging"
 	"github.com/kermes-db/kermes/server/memory"
 	"github.com/kermes-db/kermes/server/persistence"
 	"github.com/kermes-db/kermes/server/roles"
 	"github.com/kermes-db/kermes/server/service"
 	"github.com/kermes-db/kermes/server/snapshots"
+	"github.com/kermes-db/kermes/server/web"
 	"github.com/kermes-db/kermes/store"
 )
 
@@ -122,14 +124,15 @@ func open(options Options) (*Server, error) {
 		data.Close()
 		return nil, err
 	}
+	site := web.New(insight.New(e))
 	if cfg.Sentinel.On {
-		return openSentinel(&process{Executor: e, bus: clustering.New(e, nil, nil), owned: options.OwnsProcess, supervisor: supervisor})
+		return openSentinel(&process{Executor: e, web: site, bus: clustering.New(e, nil, nil), owned: options.OwnsProcess, supervisor: supervisor})
 	}
 	files := cmp.Or[disk.FS](options.Disk, disk.OS{})
 	s := &Server{executor: e, saver: snapshots.NewSaver(e, files), loaded: make(chan struct{}), done: make(chan struct{})}
 	s.keeper = persistence.New(e, s.saver, files, valueTypes())
 	s.node = roles.New(e, s.saver, s.keeper)
-	s.process = &process{Executor: e, keeper: s.keeper, bus: clustering.New(e, s.node, files), owned: options.OwnsProcess, supervisor: supervisor}
+	s.process = &process{Executor: e, web: site, keeper: s.keeper, bus: clustering.New(e, s.node, files), owned: options.OwnsProcess, supervisor: supervisor}
 	if err := s.open(); err != nil {
 		s.release()
 		return nil, err
@@ -245,6 +248,7 @@ func (s *Server) Loaded() error {
 
 func (s *Server) release() {
 	s.process.bus.Close()
+	s.process.http.close()
 	if !s.executor.Config.Sentinel.On {
 		s.node.Close()
 		s.keeper.Close()

@@ -143,6 +143,8 @@ type Config struct {
 	Replication Replication
 	Sentinel    Sentinel
 
+	Monitoring Monitoring
+
 	stored map[string]string // settings without a field, once they were set
 	named  map[string]bool
 }

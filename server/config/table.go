@@ -28,6 +28,7 @@ func (c *Config) sections() []section {
 		{"Security", c.securitySettings()},
 		{"TLS", c.tlsSettings()},
 		{"Process", c.processSettings()},
+		{"Monitoring", c.monitoringSettings()},
 		{"Data", c.dataSettings()},
 		{"Memory", c.memorySettings()},
 		{"Persistence", c.persistenceSettings()},

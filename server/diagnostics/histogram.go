@@ -39,6 +39,22 @@ func (h *Histogram) Add(d time.Duration, times int64) {
 	h.total += times
 }
 
+// Merge adds another's counts, or with a sign of -1 takes them away.
+func (h *Histogram) Merge(other *Histogram, sign int64) {
+	for bucket, count := range &other.counts {
+		h.counts[bucket] += sign * count
+	}
+	h.total += sign * other.total
+}
+
+// Below counts the durations under a bound, which is exact for a power of two.
+func (h *Histogram) Below(bound time.Duration) (count int64) {
+	for _, n := range h.counts[:bucketOf(bound)] {
+		count += n
+	}
+	return count
+}
+
 // Total is the number of durations.
 func (h *Histogram) Total() int64 { return h.total }
 

@@ -23,7 +23,8 @@ type clients struct {
 // noOwner marks a connection that was refused.
 const noOwner = -1
 
-const errProtectedMode = "DENIED Redis is running in protected mode: it has no password, so it serves only this machine. " +
+// ProtectedModeRefusal is what a client on another machine is told.
+const ProtectedModeRefusal = "DENIED Redis is running in protected mode: it has no password, so it serves only this machine. " +
 	"To serve others, set a password with 'requirepass', or, if the network is trusted, set 'protected-mode no'. " +
 	"Both work in the configuration file, as flags, and with CONFIG SET from this machine."
 
@@ -52,7 +53,7 @@ func (h *connections) Opened(conn *transport.Conn) {
 	case e.ClientCount() >= e.Config.MaxClients:
 		e.refuseConnection(conn, "ERR max number of clients reached")
 	case e.Config.ProtectedMode && e.Users.Default.NoPassword() && !c.Local():
-		e.refuseConnection(conn, errProtectedMode)
+		e.refuseConnection(conn, ProtectedModeRefusal)
 	default:
 		e.admit(c)
 	}

@@ -4,6 +4,7 @@ package info
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -139,4 +140,25 @@ func (w *Writer) Size(name string, bytes int64) {
 		scaled /= 1024
 	}
 	w.Textf(name+"_human", "%.*f%c", min(unit, 1)*2, scaled, units[unit])
+}
+
+// Fields yields the names and values in a report.
+func Fields(report string) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for line := range strings.SplitSeq(report, "\r\n") {
+			if name, value, isField := strings.Cut(line, ":"); isField && !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Parts splits a value of the form "a=1,b=2".
+func Parts(value string) map[string]string {
+	parts := map[string]string{}
+	for part := range strings.SplitSeq(value, ",") {
+		name, value, _ := strings.Cut(part, "=")
+		parts[name] = value
+	}
+	return parts
 }

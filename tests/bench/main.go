@@ -73,7 +73,7 @@ func run() error {
 		}
 		return matches
 	}
-	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), operationTargets(), logTargets(), leaseTargets(), clusterTargets())
+	targets := slices.Concat(stringTargets(), limitTargets(), collectionTargets(), dataModelTargets(), scriptTargets(), securityTargets(), operationTargets(), logTargets(), leaseTargets(), insightTargets(), clusterTargets())
 	targets = append(targets, b.replicationTargets()...)
 	for _, t := range targets {
 		t.rows = slices.DeleteFunc(t.rows, func(r *row) bool { return !selected(r.name) })
@@ -82,7 +82,7 @@ func run() error {
 	snapshots := slices.DeleteFunc(snapshotRows(), func(r snapshotRow) bool { return !selected(r.name) })
 	syncs := slices.DeleteFunc(syncRows(), func(r snapshotRow) bool { return !selected(r.name) })
 	caches := slices.DeleteFunc(workloads(), func(w workload) bool { return !selected(w.name) })
-	heavy := slices.DeleteFunc(slices.Concat(scenarios(), purgeScenarios()), func(s scenario) bool { return !selected(s.name) })
+	heavy := slices.DeleteFunc(slices.Concat(scenarios(), purgeScenarios(), insightScenarios()), func(s scenario) bool { return !selected(s.name) })
 	nodes := slices.DeleteFunc(clusterRows(), func(r clusterRow) bool { return !selected(r.name) })
 	stampedes := selected(stampedeRow)
 	grows, idles, embeds := selected(growthRow), selected(idleRow), selected(embedRow)

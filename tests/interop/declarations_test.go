@@ -40,6 +40,7 @@ func ownInfo(info harness.Reply) string {
 // ownCommands are those that Redis lacks.
 func ownCommands() []string {
 	return []string{
+		"insight", "insight|bigkeys", "insight|expiries", "insight|help", "insight|history", "insight|hotkeys", "insight|prefixes",
 		"delmatch", "lease.get", "lease.release", "lease.set",
 	}
 }
@@ -76,6 +77,9 @@ func TestSettingsAreRedissWithTheSameDefaults(t *testing.T) {
 	want, got := settingsOf(redis), settingsOf(kermes)
 	// The deliberate differences: other defaults, and settings of our own.
 	maps.Copy(want, map[string]string{"activedefrag": "yes", "disable-thp": "no", "rdb-version": "auto", "ttl-jitter": ""})
+	maps.Copy(want, map[string]string{
+		"http-port": "0", "http-hosts": "", "insight-sampling": "auto", "insight-prefix-depth": "2", "insight-stampede-keys": "1000",
+	})
 	want["script-memory-limit"] = got["script-memory-limit"]
 	for name, value := range got {
 		assert.Equal(t, want[name], value, name)
