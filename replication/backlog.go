@@ -1,9 +1,9 @@
 package replication
 
 const (
-	blockBytes = 32 << 10
+	blockBytes = 16 << 10
 	// spareBlocksMax covers what a busy turn appends, so that a steady stream allocates nothing.
-	spareBlocksMax = 128
+	spareBlocksMax = 256
 )
 
 // Backlog is the latest part of a stream. All replicas read from the one copy.

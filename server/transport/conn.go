@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/kermes-db/kermes/encoding/resp"
@@ -181,6 +182,15 @@ func (c *Conn) CloseAfterReply() {
 
 // Close closes the connection at the next Flush, dropping unsent output.
 func (c *Conn) Close() { c.fail(nil) }
+
+// Sever is Close, which the client sees at once, however long the turn goes on.
+// TLS has a goodbye to send first, so there it is just Close.
+func (c *Conn) Sever() {
+	if c.state != stateEnded && !c.secure {
+		_ = syscall.Shutdown(c.fd, syscall.SHUT_RDWR) // It fails only if the client is gone.
+	}
+	c.Close()
+}
 
 // Closing reports whether the connection has stopped taking commands.
 func (c *Conn) Closing() bool { return c.state != stateOpen }

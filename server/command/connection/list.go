@@ -239,6 +239,7 @@ func (h *handlers) closeAll(f *filter) int {
 			victim.CloseAfterReply()
 		} else {
 			victim.Close()
+			victim.Conn.Sever()
 		}
 	}
 	return len(victims)
