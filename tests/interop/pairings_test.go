@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -63,9 +64,9 @@ func (n *node) promote() {
 	n.upstream = nil
 }
 
-func (n *node) count(field string) int {
-	count, _ := strconv.Atoi(n.conn.Call("INFO").InfoField(field))
-	return count
+func (n *node) counter(field string) int {
+	value, _ := strconv.Atoi(n.conn.Call("INFO").InfoField(field))
+	return value
 }
 
 // catchUp waits until the node has all that the primary has written, through any chain.
@@ -102,7 +103,7 @@ func (n *node) holdsDataOf(primary *node) (err error) {
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	if refusals := regexp.MustCompile(`.*CRITICAL.*`).FindAllString(n.Log(), 3); refusals != nil || n.count("unexpected_error_replies") > 0 {
+	if refusals := regexp.MustCompile(`.*CRITICAL.*`).FindAllString(n.Log(), 3); refusals != nil || n.counter("unexpected_error_replies") > 0 {
 		err = errors.Join(fmt.Errorf("it refused commands: %s", strings.Join(refusals, "\n")), err)
 	}
 	if err != nil {
@@ -119,22 +120,36 @@ func (n *node) unreplicatedFields() []string {
 	return fields
 }
 
+// countWords returns how many of a command's words are in the list.
+func countWords(words []string, list string) (found int) {
+	for _, word := range words {
+		if slices.Contains(strings.Fields(list), word) {
+			found++
+		}
+	}
+	return found
+}
+
+const timeOptions = "EX PX EXAT PXAT"
+
 // hasNoOlderForm names what docs/replication.md says that a replica cannot get from Kermes.
 func hasNoOlderForm(replica harness.Peer) func([]string) bool {
-	has := func(words []string, list string) bool {
-		return slices.ContainsFunc(strings.Fields(list), func(word string) bool { return slices.Contains(words, word) })
-	}
 	return func(words []string) bool {
-		streams := has(words, "XNACK XCFGSET XIDMPRECORD IDMP IDMPAUTO") || has(words, "XADD XTRIM") && has(words, "ACKED")
-		fields := has(words, "HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT") || has(words, "HSETEX HGETEX") && has(words, "EX PX EXAT PXAT")
+		has := func(list string) bool { return countWords(words, list) > 0 }
+		streams := has("XNACK XCFGSET XIDMPRECORD IDMP IDMPAUTO") || has("XADD XTRIM") && has("ACKED")
+		fields := has("HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT") || has("HSETEX HGETEX") && has(timeOptions)
 		return replica == harness.Valkey && streams || replica == harness.Redis70 && (streams || fields)
 	}
 }
 
-// divergesAnyway names what Redis and Valkey send in a form that does not settle the outcome.
+// divergesAnyway names what Redis and Valkey do not replicate exactly.
 func divergesAnyway(words []string) bool {
-	has := func(word string) bool { return slices.Contains(words, word) }
-	return has("BY") && has("ALPHA") || has("ZREMRANGEBYLEX") || has("BYLEX") || has("STOREDIST")
+	has := func(list string) bool { return countWords(words, list) > 0 }
+	unspecified := has("BY") && has("ALPHA") || has("ZREMRANGEBYLEX BYLEX STOREDIST")
+	// They rewrite only the last of a repeated option, into a command that their own replicas refuse.
+	malformed := has("MSETEX HSETEX") && countWords(words, timeOptions) > 1
+	overflows := has("ENTRIESADDED ENTRIESREAD") && has(strconv.Itoa(math.MaxInt64))
+	return unspecified || malformed || overflows
 }
 
 // disturber cuts links at random. Some stay down for longer than the backlog lasts.
@@ -169,7 +184,7 @@ func (d *disturber) outrun(replica *node) {
 
 // run plays the rounds on the primary, and compares each replica at each checkpoint.
 func (d *disturber) run(t *testing.T, workload *differential.Workload, firstSeed uint64) {
-	workload.Replicas = nil
+	workload.Replicas, workload.Sent = nil, 0
 	for _, replica := range d.replicas {
 		workload.Replicas = append(workload.Replicas, replica.Server)
 	}
@@ -187,6 +202,7 @@ func (d *disturber) run(t *testing.T, workload *differential.Workload, firstSeed
 	for round := range uint64(*rounds) {
 		require.NoError(t, workload.Round(d.primary.Server, firstSeed+round, movesPerRound, d.betweenMoves, checkpoint))
 	}
+	t.Logf("the %s primary got %d commands", d.primary.kind, workload.Sent)
 	for _, replica := range d.replicas {
 		replica.relay.CutAfter(-1)
 		require.NoError(t, replica.holdsDataOf(d.primary))
@@ -223,12 +239,11 @@ func TestPairings(t *testing.T) {
 			changePrimary(t, kermes, old, last)
 
 			for name, n := range map[string]*node{"the other primary": old, "Kermes": kermes} {
-				full, partial := n.count("sync_full"), n.count("sync_partial_ok")
+				full, partial := n.counter("sync_full"), n.counter("sync_partial_ok")
 				t.Logf("%s gave %d full and %d partial syncs", name, full, partial)
 				assert.Greater(t, full, 1, name)
 				assert.Greater(t, partial, 1, name)
 			}
-			t.Logf("%d commands on the other primary, %d on Kermes", theirs.Sent, ours.Sent)
 		})
 	}
 }
@@ -239,7 +254,7 @@ func changePrimary(t *testing.T, from, to, other *node) {
 	from.conn.Call("CLIENT", "PAUSE", "60000", "WRITE")
 	from.conn.Call("CONFIG", "SET", "repl-ping-replica-period", "3600")
 	require.NoError(t, errors.Join(to.catchUp(from), other.catchUp(from)))
-	fullSyncs := func() int { return from.count("sync_full") + to.count("sync_full") }
+	fullSyncs := func() int { return from.counter("sync_full") + to.counter("sync_full") }
 	before := fullSyncs()
 	to.promote()
 	from.follow(t, to)
