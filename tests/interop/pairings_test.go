@@ -149,7 +149,8 @@ func divergesAnyway(words []string) bool {
 	// They rewrite only the last of a repeated option, into a command that their own replicas refuse.
 	malformed := has("MSETEX HSETEX") && countWords(words, timeOptions) > 1
 	overflows := has("ENTRIESADDED ENTRIESREAD") && has(strconv.Itoa(math.MaxInt64))
-	return unspecified || malformed || overflows
+	unsent := has("BITFIELD") && has("FAIL") // It may grow the string.
+	return unspecified || malformed || overflows || unsent
 }
 
 // disturber cuts links at random. Some stay down for longer than the backlog lasts.
