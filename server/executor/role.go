@@ -20,8 +20,8 @@ type Role struct {
 	LinkDown bool
 	// TooFewReplicas is true on a primary that misses min-replicas-to-write.
 	TooFewReplicas bool
-	// Loading is true while a snapshot is loaded in place of the data, and
-	// LoadingBeside while the old data is served meanwhile.
+	// Loading is true while a primary's snapshot is loaded, or else LoadingBeside
+	// if the old data is served meanwhile.
 	Loading, LoadingBeside bool
 }
 

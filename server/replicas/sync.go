@@ -28,6 +28,7 @@ func (f *Feeder) psync(c *command.Call) error {
 	}
 	next, err := command.Int(c.Args[2])
 	if err != nil {
+		f.e.Log.Noticef("Replica %s asks for synchronization but with a wrong offset", f.e.Client().Conn.RemoteAddr())
 		return err
 	}
 	r, err := f.admit(failoverID)

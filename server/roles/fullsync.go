@@ -1,8 +1,8 @@
 package roles
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
@@ -19,8 +19,8 @@ const copyBytes = 256 << 10
 
 // load is a snapshot on its way into a second store.
 type load struct {
-	beside bool // the old data is still there
-	began  time.Time
+	transfer
+	began time.Time
 	// These are in bytes.
 	done, used atomic.Int64
 }
@@ -29,15 +29,17 @@ type load struct {
 type transfer struct {
 	// streamed has it loaded as it arrives, and beside has the old data kept until that is over.
 	streamed, beside bool
+	// serving has the old data served meanwhile, which is right only if it is an earlier state of the new.
+	serving bool
 	// trial, unless nil, is an empty store for checking the snapshot as it arrives.
 	trial *store.Store
 }
 
-func (n *Node) planTransfer() transfer {
+func (n *Node) planTransfer(grant replication.Grant) transfer {
 	empty := n.e.Store.Len() == 0 && len(n.e.Scripts.Libraries()) == 0
 	switch mode := n.e.Config.Replication.DisklessLoad; {
 	case mode == config.LoadBeside:
-		return transfer{streamed: true, beside: true}
+		return transfer{streamed: true, beside: true, serving: grant.ID == n.feeder.History().ID}
 	case mode == config.LoadOver, mode == config.LoadIfEmpty && empty:
 		return transfer{streamed: true}
 	case empty:
@@ -60,7 +62,7 @@ func (a *attempt) syncFully(grant replication.Grant) error {
 	}
 	a.size.Store(size)
 	var plan transfer
-	if err := a.call(func() error { plan = n.planTransfer(); return nil }); err != nil {
+	if err := a.call(func() error { plan = n.planTransfer(grant); return nil }); err != nil {
 		return err
 	}
 	log.Noticef("MASTER <-> REPLICA sync: receiving the snapshot from master to %s", map[bool]string{true: "parser", false: "disk"}[plan.streamed])
@@ -80,7 +82,11 @@ func (a *attempt) syncFully(grant replication.Grant) error {
 	}
 	size = rdbcodec.UnknownSize
 	if plan.streamed {
-		n.goroutines.Go(func() { _ = receive() }) // The load meets its error.
+		n.goroutines.Go(func() {
+			if err := receive(); err != nil {
+				a.cancel(err) // What has arrived is not worth loading.
+			}
+		})
 	} else if err := receive(); err != nil {
 		return err
 	} else {
@@ -88,10 +94,10 @@ func (a *attempt) syncFully(grant replication.Grant) error {
 		a.size.Store(size)
 	}
 
-	data, loaded, err := a.loadSnapshot(snapshot, size, plan.beside)
+	data, loaded, err := a.loadSnapshot(snapshot, size, plan)
 	if close(loadEnded); err != nil {
-		return fmt.Errorf("Failed trying to load the MASTER synchronization DB from %s: %w",
-			map[bool]string{true: "socket", false: "disk"}[plan.streamed], err)
+		log.Warningf("Failed trying to load the MASTER synchronization DB from %s", map[bool]string{true: "socket", false: "disk"}[plan.streamed])
+		return err
 	}
 	<-<-silent
 	var l *link
@@ -163,10 +169,10 @@ func drain(source io.Reader) error {
 }
 
 // loadSnapshot returns a store that the caller must adopt or close.
-func (a *attempt) loadSnapshot(snapshot io.Reader, size int64, beside bool) (data *store.Store, loaded rdb.Loaded, err error) {
-	n, l := a.n, &load{beside: beside, began: time.Now()}
+func (a *attempt) loadSnapshot(snapshot io.Reader, size int64, plan transfer) (data *store.Store, loaded rdb.Loaded, err error) {
+	n, l := a.n, &load{transfer: plan, began: time.Now()}
 	err = a.call(func() error {
-		if a.load, data = l, n.e.Store.Sibling(); !beside {
+		if a.load, data = l, n.e.Store.Sibling(); !plan.beside {
 			n.e.Log.Noticef("MASTER <-> REPLICA sync: Flushing old data")
 			n.dropData()
 		}
@@ -191,6 +197,12 @@ func (a *attempt) loadSnapshot(snapshot io.Reader, size int64, beside bool) (dat
 	}
 	if err != nil {
 		data.Close()
+		if a.ctx.Err() != nil {
+			err, source.err = context.Cause(a.ctx), context.Cause(a.ctx)
+		}
+		if !errors.Is(err, errStopped) {
+			n.e.Log.Warningf("Internal error in RDB reading offset %d: %v", l.done.Load(), err)
+		}
 		return nil, loaded, source.blame(err)
 	}
 	return data, loaded, nil

@@ -59,7 +59,12 @@ func (n *Node) tick() {
 			n.e.Log.Warningf("MASTER timeout: no data nor PING received...")
 			l.Client.Close()
 		}
-	case a != nil && !a.whole.Load() && now.Sub(a.lastHeard()) > timeout:
+	case a != nil && a.ctx.Err() == nil && !a.whole.Load() && now.Sub(a.lastHeard()) > timeout:
+		if n.transferring() {
+			n.e.Log.Warningf("Timeout receiving bulk data from MASTER...")
+		} else {
+			n.e.Log.Warningf("Timeout connecting to the MASTER...")
+		}
 		a.cancel(errSilent)
 	}
 	if a := n.attempt; a != nil {

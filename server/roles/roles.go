@@ -126,7 +126,7 @@ func (n *Node) publishRole() {
 	role := executor.Role{Following: n.following()}
 	role.LinkDown = role.Following && n.link == nil
 	if a := n.attempt; a != nil && a.load != nil {
-		role.Loading, role.LoadingBeside = !a.load.beside, a.load.beside
+		role.Loading, role.LoadingBeside = !a.load.serving, a.load.serving
 	}
 	n.e.SetRole(role)
 	n.feeder.ReviewWrites()

@@ -101,11 +101,18 @@ func (s *Saver) finishLoad(loaded rdb.Loaded, policy scripting.RestorePolicy) er
 func delayed(progress func(int64, int) error, delay time.Duration) func(int64, int) error {
 	var delayedKeys int
 	return func(offset int64, keys int) error {
-		time.Sleep(time.Duration(keys-delayedKeys) * delay)
-		if delayedKeys = keys; progress == nil {
-			return nil
+		const napMax = 50 * time.Millisecond // how long a stop may have to wait
+		left := time.Duration(keys-delayedKeys) * delay
+		for delayedKeys = keys; ; left -= napMax {
+			if time.Sleep(min(left, napMax)); progress != nil {
+				if err := progress(offset, keys); err != nil {
+					return err
+				}
+			}
+			if left <= napMax {
+				return nil
+			}
 		}
-		return progress(offset, keys)
 	}
 }
 

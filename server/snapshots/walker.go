@@ -89,7 +89,17 @@ func NewWalker(e *executor.Executor) *Walker {
 	w := &Walker{e: e}
 	e.AddJob(w)
 	e.Hooks.BeforeReplies = append(e.Hooks.BeforeReplies, w.pace)
+	e.Hooks.Reconfigure = append(e.Hooks.Reconfigure, w.reviewDelay)
 	return w
+}
+
+// reviewDelay lets go of the walks that were slowed, since there is no child process to kill instead.
+func (w *Walker) reviewDelay() {
+	for _, job := range w.open {
+		if job.walk != nil && w.e.Config.RDBKeySaveDelay == 0 {
+			job.walk.hurry()
+		}
+	}
 }
 
 // Active reports whether any snapshot is wanted and not over.

@@ -100,7 +100,7 @@ func TestALongFullSyncUnderHeavyWritesFinishesAtTheFirstTry(t *testing.T) {
 		}
 		primary.await(t, "rdb_bgsave_in_progress", "1")
 		flood()
-		primary.conn.Call("SAVE") // It ends the delay.
+		primary.conn.Call("CONFIG", "SET", "rdb-key-save-delay", "0")
 		flood()
 		replica.requireLevelWith(t, primary)
 		assert.Equal(t, "1 full, 0 partial", primary.syncs())
