@@ -200,10 +200,11 @@ func (b *Bus) millis(t time.Time) cluster.Millis {
 
 func (b *Bus) now() cluster.Millis { return b.millis(time.Now()) }
 
-func (b *Bus) busy() bool { return b.Busy() != nil || b.Loading() }
+// busy reports whether this turn was granted by a command that is still running.
+func (b *Bus) busy() bool { return b.Busy() != nil }
 
 func (b *Bus) observe() {
-	link, loading := b.roles.Link(), b.Loading() || b.Role().Loading
+	link, loading := b.roles.Link(), b.Loading()
 	data := cluster.Data{Streaming: link.Up, Busy: b.busy() || loading}
 	if !loading { // A replica at offset 0 is not offered to clients.
 		data.Offset = b.roles.Offset()

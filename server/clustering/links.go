@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kermes-db/kermes/replication/cluster"
@@ -31,26 +32,26 @@ const (
 type inbox struct {
 	mu     sync.Mutex
 	events []func()
-	posted bool
+	posted atomic.Bool
 }
 
 // deliver has the executor call event. Any goroutine may call it.
 func (b *Bus) deliver(event func()) {
 	b.inbox.mu.Lock()
 	b.inbox.events = append(b.inbox.events, event)
-	post := !b.inbox.posted
-	b.inbox.posted = true
 	b.inbox.mu.Unlock()
-	if post {
-		b.Post(b.readInbox)
+	if !b.inbox.posted.Swap(true) {
+		b.Post(func() {
+			b.inbox.posted.Store(false)
+			b.readInbox()
+		})
 	}
 }
 
 func (b *Bus) readInbox() {
 	b.inbox.mu.Lock()
 	events := b.inbox.events
-	// While the executor is busy the earlier post still waits.
-	b.inbox.events, b.inbox.posted = nil, b.inbox.posted && b.busy()
+	b.inbox.events = nil
 	b.inbox.mu.Unlock()
 	if len(events) == 0 {
 		return
