@@ -24,7 +24,7 @@ const reservedKeyBytes = 12
 
 // Options say how to load. The zero value is right for a whole file.
 type Options struct {
-	// Size is the input's true size in bytes. If it is given, tables are sized in advance.
+	// Size is the input's size in bytes, which its own claims must not decide. If it is given, tables are sized in advance.
 	Size int64
 	// Merge lets a key replace one that exists, which is otherwise an error.
 	Merge bool

@@ -168,6 +168,19 @@ func drain(source io.Reader) error {
 	}
 }
 
+// credibleSize bounds the room that is made for the keys a snapshot announces. Growing
+// the tables instead nearly doubles the work, so a snapshot of unknown size gets some credit.
+func (a *attempt) credibleSize(size int64) int64 {
+	const creditBytes, shareOfLimit = 512 << 20, 4 // for about 45 million keys
+	switch limit := a.config.MaxMemory; {
+	case size != rdbcodec.UnknownSize:
+		return size
+	case limit > 0:
+		return int64(min(creditBytes, limit/shareOfLimit))
+	}
+	return creditBytes
+}
+
 // loadSnapshot returns a store that the caller must adopt or close.
 func (a *attempt) loadSnapshot(snapshot io.Reader, size int64, plan transfer) (data *store.Store, loaded rdb.Loaded, err error) {
 	n, l := a.n, &load{transfer: plan, began: time.Now()}
@@ -185,7 +198,7 @@ func (a *attempt) loadSnapshot(snapshot io.Reader, size int64, plan transfer) (d
 	n.e.Log.Noticef("MASTER <-> REPLICA sync: Loading DB in memory")
 	source := &counting{Reader: snapshot, count: func(int) {}}
 	loaded, err = rdb.Load(data, rdbcodec.NewStreamReader(source, size), snapshots.LoadOptions(a.config, rdb.Options{
-		Size: max(size, 0),
+		Size: a.credibleSize(size),
 		Progress: func(offset int64, _ int) error {
 			l.done.Store(offset)
 			l.used.Store(data.Arena.Used())
