@@ -109,7 +109,10 @@ func (t tool) runReplicated(primary, replica *contestant, requests int, begin, e
 func syncRows() []snapshotRow {
 	return []snapshotRow{
 		{name: "replication: full sync", unit: "ms", measure: (*bench).timeFullSync},
-		{name: "replication: the primary's peak memory in a full sync", unit: "x resting", limit: peakRatioMax, measure: (*bench).peakInFullSync},
+		{
+			name: "replication: the primary's peak memory in a full sync under overwrites", unit: "x resting", limit: peakRatioMax,
+			measure: (*bench).peakInFullSync,
+		},
 	}
 }
 
@@ -132,16 +135,8 @@ func (b *bench) fullSync(primary *contestant, meanwhile func() error) (float64, 
 func (b *bench) timeFullSync(primary *contestant) (float64, error) { return b.fullSync(primary, nil) }
 
 func (b *bench) peakInFullSync(primary *contestant) (float64, error) {
-	time.Sleep(settleTime)
-	resting, err := primary.proportionalBytes()
-	if err != nil {
-		return 0, err
-	}
-	peak := resting
-	_, err = b.fullSync(primary, func() error {
-		now, err := primary.proportionalBytes()
-		peak = max(peak, now)
+	return primary.peakUnderOverwrites(syncedKeys, func(sample func() error) error {
+		_, err := b.fullSync(primary, sample)
 		return err
 	})
-	return peak / resting, err
 }

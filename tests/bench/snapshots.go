@@ -179,6 +179,16 @@ func (c *contestant) duringBackgroundSave(step func() error) error {
 }
 
 func (b *bench) peakMemory(c *contestant) (float64, error) {
+	return c.peakUnderOverwrites(snapshotKeys, func(sample func() error) error {
+		return c.duringBackgroundSave(func() error {
+			time.Sleep(10 * time.Millisecond)
+			return sample()
+		})
+	})
+}
+
+// peakUnderOverwrites returns the most memory that work samples, over the resting memory.
+func (c *contestant) peakUnderOverwrites(keys int, work func(sample func() error) error) (float64, error) {
 	time.Sleep(settleTime)
 	resting, err := c.proportionalBytes()
 	if err != nil {
@@ -189,15 +199,14 @@ func (b *bench) peakMemory(c *contestant) (float64, error) {
 		return 0, err
 	}
 	load := exec.Command(tool, "-p", strconv.Itoa(c.Port), "-l", "-n", "1000000000", "-c", "50", "-P", "16",
-		"-r", strconv.Itoa(snapshotKeys), "SET", snapshotKey, value32)
+		"-r", strconv.Itoa(keys), "SET", snapshotKey, value32)
 	if err := load.Start(); err != nil {
 		return 0, err
 	}
 	defer func() { _, _ = load.Process.Kill(), load.Wait() }() // It never ends by itself.
 	time.Sleep(settleTime)
 	peak := resting
-	err = c.duringBackgroundSave(func() error {
-		time.Sleep(10 * time.Millisecond)
+	err = work(func() error {
 		now, err := c.proportionalBytes()
 		peak = max(peak, now)
 		return err
