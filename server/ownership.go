@@ -65,7 +65,11 @@ func (p *process) adjustOOMScore() error {
 	if cfg.OOMScoreAdj == config.OOMScoreUnchanged {
 		return p.oomScore.Restore()
 	}
-	score, err := strconv.Atoi(cfg.OOMScoreAdjValues[0])
+	value := cfg.OOMScoreAdjValues[0]
+	if p.Following() {
+		value = cfg.OOMScoreAdjValues[1]
+	}
+	score, err := strconv.Atoi(value)
 	return cmp.Or(err, p.oomScore.Set(score, cfg.OOMScoreAdj != config.OOMScoreAbsolute))
 }
 

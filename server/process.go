@@ -63,9 +63,13 @@ func (p *process) open() error {
 	if !cfg.ProtectedMode && p.Users.Default.Open() && (len(p.tcp.open) > 0 || len(p.tls.open) > 0 && cfg.TLS.AuthClients != "yes") {
 		p.Log.Warningf("Protected mode is off and there is no password: whoever can reach the port can read and change all data.")
 	}
-	if err := p.adjustOOMScore(); err != nil {
-		p.Log.Warningf("Unable to set oom_score_adj: %v", err)
+	followOOMScore := func() {
+		if err := p.adjustOOMScore(); err != nil {
+			p.Log.Warningf("Unable to set oom_score_adj: %v", err)
+		}
 	}
+	followOOMScore()
+	p.Hooks.RoleChanged = append(p.Hooks.RoleChanged, followOOMScore)
 	p.Info.Add(info.Server, func(w *info.Writer) { w.Text("process_supervised", string(p.supervisor)) })
 	p.Info.Add(info.Server, p.reportListeners)
 	p.Hooks.Tick = append(p.Hooks.Tick, p.logAcceptFailures)

@@ -164,7 +164,7 @@ func (f *Feeder) request(r *replica) snapshots.Request {
 		Begin: func() ([]rdb.Field, error) { return f.beginSnapshot(r), nil },
 		Open:  func() (snapshots.Destination, error) { return destination{s.snapshot}, nil },
 		Done:  func(err error) { f.endSnapshot(r, s, err) },
-		Hurry: s.snapshot.Hurry,
+		Hurry: s.snapshot.Hurry, ForReplica: true,
 	}
 	if r.acknowledges && (!r.Anonymous() || f.e.Config.RDBVersion == 0) {
 		request.Format, request.StatedVersion = r.Format()

@@ -13,6 +13,7 @@ type localDeadlines struct {
 	keys  map[localKey]struct{}
 	queue []localKey
 	due   int // how many of the queue are to be looked at before the next tick
+	added int // since the last tick
 }
 
 type localKey struct {
@@ -20,7 +21,7 @@ type localKey struct {
 	name string
 }
 
-// looksPerTickMax gets round a million keys in ten seconds.
+// looksPerTickMax, beside one for each new key, gets round a million keys in ten seconds.
 const looksPerTickMax = 10_000
 
 func (l *localDeadlines) review() {
@@ -46,6 +47,7 @@ func (l *localDeadlines) add(key localKey) {
 	}
 	if _, known := l.keys[key]; !known {
 		l.keys[key], l.queue = struct{}{}, append(l.queue, key)
+		l.added++
 	}
 }
 
@@ -67,7 +69,7 @@ func (l *localDeadlines) Swapping(a, b *store.DB) {
 	}
 }
 
-func (l *localDeadlines) tick() { l.due = min(len(l.queue), looksPerTickMax) }
+func (l *localDeadlines) tick() { l.due, l.added = min(len(l.queue), looksPerTickMax+l.added), 0 }
 
 // Pending implements executor.Job.
 func (l *localDeadlines) Pending() bool { return l.due > 0 && !l.e.Paused() && !l.e.Expiry.Paused }

@@ -267,7 +267,7 @@ func (s *Saver) report(w *info.Writer) {
 	w.Count("current_save_keys_processed", keys)
 	w.Count("current_save_keys_total", total)
 	w.Int("rdb_changes_since_last_save", s.unsavedChanges())
-	forReplica := func(job *Job) bool { return job.request.Hurry != nil && !job.cancelled.Load() }
+	forReplica := func(job *Job) bool { return job.request.ForReplica && !job.cancelled.Load() }
 	w.Bool("rdb_bgsave_in_progress", s.Saving() || slices.ContainsFunc(s.open, forReplica))
 	w.Int("rdb_last_save_time", s.savedAt.Unix())
 	status, seconds := "ok", int64(-1)

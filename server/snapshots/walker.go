@@ -47,6 +47,8 @@ type Request struct {
 	// AnyVersion ignores the rdb-version setting, for a copy that must not fail
 	// because of what the data holds.
 	AnyVersion bool
+	// ForReplica shows it in INFO as a background save, as Redis does.
+	ForReplica bool
 	Shape
 	// StatedVersion, if set, is what the header says, whatever the Format.
 	StatedVersion int

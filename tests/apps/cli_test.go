@@ -52,6 +52,27 @@ func testCLI(t *testing.T, program string) {
 	// The least, greatest and mean time, then the number of samples.
 	assert.Regexp(t, `^[\d.]+ [\d.]+ [\d.]+ [1-9]\d*\n$`, run(t, cli("--latency", "--raw", "-i", "0.2")))
 
+	run(t, cli("FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function('f', function() end)"))
+	for flag, keys := range map[string]int{"--rdb": 20001, "--functions-rdb": 0} {
+		dir := t.TempDir()
+		run(t, cli(flag, filepath.Join(dir, "dump.rdb")))
+		loaded := harness.StartPeer(t, harness.Redis, "--dir", dir).Connect(t)
+		assert.EqualValues(t, keys, loaded.Call("DBSIZE").Int)
+		assert.Len(t, loaded.Call("FUNCTION", "LIST").Items, 1)
+	}
+
+	replica := cli("--replica")
+	stream, err := replica.StdoutPipe()
+	require.NoError(t, err)
+	start(t, replica)
+	require.NoError(t, s.AwaitInfo("repl_backlog_active", "1"))
+	run(t, cli("SET", "even:0", "new"))
+	effects := bufio.NewScanner(stream)
+	for effects.Scan() && effects.Text() != `"SET","even:0","new"` {
+		continue
+	}
+	require.Equal(t, `"SET","even:0","new"`, effects.Text())
+
 	stat := cli("--stat", "-i", "0.01")
 	output, err := stat.StdoutPipe()
 	require.NoError(t, err)
