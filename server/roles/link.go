@@ -174,7 +174,7 @@ func (n *Node) commandFailed(err error) {
 	n.stats.unexpectedErrors++
 	n.e.Log.Warningf("== CRITICAL == This replica is sending an error to its master: %v", err)
 	switch behavior := cfg.PropagationErrorBehavior; {
-	case !cfg.Replication.ReadOnly && behavior != "panic", cfg.Named("propagation-error-behavior") && behavior == "ignore":
+	case !cfg.Replication.ReadOnly, cfg.Named("propagation-error-behavior") && behavior == "ignore":
 	case behavior != "ignore":
 		n.e.Log.Warningf("Stopping, because propagation-error-behavior is %s.", behavior)
 		n.ForgetHistory()
