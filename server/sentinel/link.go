@@ -5,13 +5,13 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"net/netip"
 	"sync"
 
 	"github.com/tidwall/redcon"
 
 	"github.com/kermes-db/kermes/encoding/resp"
 	protocol "github.com/kermes-db/kermes/replication/sentinel"
+	"github.com/kermes-db/kermes/server/dialing"
 )
 
 // replyBytesMax is far above the largest reply: INFO takes 0.1 MB with a thousand replicas.
@@ -30,32 +30,27 @@ type link struct {
 func (s *Shell) dial(d protocol.Dial) *link {
 	ctx, cancel := context.WithCancel(s.ctx)
 	l := &link{close: cancel, wake: make(chan struct{}, 1)}
-	secure := s.Config.TLS.Replication
+	dialer := dialing.For(s.Config, s.TLS, s.Config.TLS.Replication)
 	go func() {
-		err := s.converse(ctx, l, d, secure)
+		err := s.converse(ctx, l, d, dialer)
 		s.Post(func() { s.machine().Closed(d.Link, err.Error()) })
 	}()
 	return l
 }
 
 // converse returns why the connection has ended.
-func (s *Shell) converse(ctx context.Context, l *link, d protocol.Dial, secure bool) error {
-	socket, err := (&net.Dialer{}).DialTCP(ctx, "tcp", netip.AddrPort{}, d.To)
+func (s *Shell) converse(ctx context.Context, l *link, d protocol.Dial, dialer dialing.Dialer) error {
+	conn, err := dialer.Dial(ctx, d.To.String())
 	if err != nil {
 		return err
 	}
-	// Not through TLS, whose goodbye would wait for a node that has stalled.
-	context.AfterFunc(ctx, func() { socket.Close() })
-	var conn net.Conn = socket
-	if secure {
-		secured := tls.Client(socket, s.TLS.Client())
-		if err := secured.Handshake(); err != nil {
-			return err
-		}
-		conn = secured
+	socket := conn
+	if secured, ok := conn.(*tls.Conn); ok {
+		socket = secured.NetConn() // TLS's own goodbye would wait for a node that has stalled.
 	}
+	context.AfterFunc(ctx, func() { socket.Close() })
 	go l.write(ctx, conn)
-	localIP := socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	localIP := conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 	s.Post(func() { s.machine().Connected(d.Link, localIP) })
 
 	// Each reply is taken before the next is read, so a flood waits in the sender's buffers.

@@ -139,14 +139,15 @@ func (s *Shell) tick() {
 	s.startScripts()
 }
 
+// endTurn sends before it saves: the sooner a request for votes leaves, the less likely a rival is.
 func (s *Shell) endTurn() {
-	if time.Now().After(s.nextSave) {
-		s.saveChanges()
-	}
 	for _, action := range s.state.TakeActions() {
 		if !s.Stopping() {
 			s.perform(action)
 		}
+	}
+	if time.Now().After(s.nextSave) {
+		s.saveChanges()
 	}
 }
 
