@@ -149,7 +149,7 @@ func (n *Node) Reset(hard bool) {
 		n.Drop(link)
 	}
 	n.unmark(func(*Member) bool { return true })
-	n.bans, n.election, n.handover, n.quarantineEnd = nil, election{}, handover{}, 0
+	n.bans, n.election, n.handover, n.quarantineEnd, n.restarted = nil, election{}, handover{}, 0, false
 	if hard {
 		n.rename(me, n.randomID())
 		n.currentEpoch, n.votedEpoch, me.Claim.Epoch = 0, 0, 0

@@ -34,10 +34,14 @@ func (n *Node) Tick() {
 			n.watch(m)
 		}
 	}
-	if n.now-n.lastRandomPing >= second {
-		n.lastRandomPing = n.now
+	if n.now-n.lastRound >= second {
+		n.lastRound = n.now
 		n.pingAtRandom()
+		for _, m := range n.members {
+			n.judge(m) // The quorum may have shrunk.
+		}
 	}
+	n.awaitReadmission()
 	n.tickHandover()
 	n.considerMigration()
 	n.stateStale = true
@@ -95,9 +99,11 @@ func (n *Node) ping(m *Member) {
 // heartbeat tells of all suspected members and of a sample of the others. The recipient may be nil.
 func (n *Node) heartbeat(kind wire.Type, recipient *Member) *wire.Message {
 	message := n.message(kind)
-	message.Names, message.Shard = n.me.Names, n.me.Shard
-	for _, b := range n.bans {
-		message.Bans = append(message.Bans, wire.Ban{ID: b.id, Seconds: uint64(max(b.end-n.now, 0) / second)})
+	if message.Names.Host = n.me.Names.Host; recipient == nil || !recipient.antique {
+		message.Names.Human, message.Shard = n.me.Names.Human, n.me.Shard
+		for _, b := range n.bans {
+			message.Bans = append(message.Bans, wire.Ban{ID: b.id, Seconds: uint64(max(b.end-n.now, 0) / second)})
+		}
 	}
 	wanted := max(len(n.members)/gossipShare, gossipMin)
 	others := make([]*Member, 0, len(n.members))
@@ -160,11 +166,12 @@ func (n *Node) hearAccusation(accuser, subject *Member) {
 	if subject.accusers == nil {
 		subject.accusers = map[*Member]Millis{}
 	}
-	if subject.accusers[accuser] == 0 {
+	_, repeated := subject.accusers[accuser]
+	// Each heartbeat repeats all accusations, and judging costs time for each member.
+	if subject.accusers[accuser] = n.now; !repeated {
 		n.log.Verbosef("Node %s reported node %s as not reachable.", accuser, subject)
+		n.judge(subject)
 	}
-	subject.accusers[accuser] = n.now
-	n.judge(subject)
 }
 
 // Accusations counts the primaries that have lately been unable to reach a member.

@@ -117,7 +117,11 @@ func (n *Node) addressed(m *Member, to audience) bool {
 func (n *Node) broadcast(to audience, message *wire.Message) {
 	var encoded []byte
 	for _, m := range n.members {
-		if n.addressed(m, to) {
+		switch {
+		case !n.addressed(m, to):
+		case m.antique && message.Type.IsHeartbeat():
+			n.send(m.Out, n.heartbeat(message.Type, m))
+		default:
 			if encoded == nil {
 				encoded = message.Encode()
 			}

@@ -227,9 +227,7 @@ func (l *loader) readMark(text string) {
 }
 
 func (l *loader) finish() {
-	if len(l.members) > 1 {
-		l.quarantineEnd = l.now + restartQuarantine
-	}
+	l.restarted = len(l.members) > 1
 	l.Configure(l.settings)
 	l.changed(SaveFirst)
 	l.log.Noticef("Node configuration loaded, I'm %s", l.me.ID)

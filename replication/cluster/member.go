@@ -32,6 +32,9 @@ type Member struct {
 	// Out is the link that this node dialled, and In the one that the member did. Either may be nil.
 	Out, In *Link
 
+	// antique marks Redis 7.0, which logs a warning for each extension but the host name.
+	antique bool
+
 	knownSince Millis
 	pingSent   Millis // of the oldest unanswered ping
 	pongGot    Millis

@@ -132,14 +132,15 @@ type Node struct {
 	up bool
 	// quarantineEnd keeps a primary that was cut off down until it has had time to learn of a successor.
 	quarantineEnd Millis
+	restarted     bool // and has not been answered by a quorum since
 	election      election
 	handover      handover
 
-	lastTick, lastRandomPing Millis
-	stalled                  bool
-	stateStale               bool
-	audience                 audience
-	work                     Work
+	lastTick, lastRound Millis
+	stalled             bool
+	stateStale          bool
+	audience            audience
+	work                Work
 }
 
 // New returns a primary that has no slots and knows nobody.

@@ -186,7 +186,7 @@ func (n *Node) overtaken(sender *Member, m *wire.Message) bool {
 func (n *Node) hearDescription(sender *Member, m *wire.Message) {
 	names, shard, flags := sender.Names, sender.Shard, sender.Flags
 	sender.set(wire.NoFailover, m.Flags&wire.NoFailover != 0)
-	if !m.NamesWithheld {
+	if sender.antique = !m.NamesWithheld && m.Shard == (wire.ID{}); !m.NamesWithheld {
 		sender.Names = m.Names
 	}
 	if m.Shard != (wire.ID{}) && sender.Primary == nil {

@@ -51,6 +51,37 @@ func TestAPrimaryThatIsCutOffStopsAndThenFollowsItsSuccessor(t *testing.T) {
 	})
 }
 
+func TestAPrimaryThatRestartsCutOffTakesNoWrite(t *testing.T) {
+	w := form(t, 1, 3, 0)
+	h := w.hosts[0]
+	h.crash()
+	h.side = 1
+	h.start()
+	h.frozenUntil = w.now + timeout // It loads its data.
+	for end := w.now + 3*timeout; w.now < end; w.step() {
+		require.False(t, h.Up())
+	}
+	w.heal()
+	w.awaitAgreement()
+}
+
+func TestAnOldNodeIsSentOnlyTheExtensionThatItKnows(t *testing.T) {
+	w := form(t, 1, 2, 0)
+	h, old := w.hosts[0], w.hosts[1]
+	h.tune(func(s *Settings) { s.Names = wire.Names{Host: "host", Human: "human"} })
+	ping := old.heartbeat(wire.Ping, nil)
+	ping.Shard = wire.ID{}
+	h.Receive(h.view(old).In, ping)
+	sent := h.Work().Send
+	require.Len(t, sent, 2, "a pong and an announcement")
+	for _, packet := range sent {
+		var m wire.Message
+		require.NoError(t, m.Decode(packet.Bytes))
+		assert.Equal(t, wire.Names{Host: "host"}, m.Names)
+		assert.Zero(t, m.Shard)
+	}
+}
+
 func TestAMinorityElectsNobody(t *testing.T) {
 	onSeeds(t, 3, func(w *world, h []*host) {
 		h[1].side, h[3].side = 1, 1

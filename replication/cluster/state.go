@@ -6,7 +6,7 @@ import (
 )
 
 // A primary stays down for a Timeout within these bounds after it was cut off, and
-// for restartQuarantine after a restart.
+// for restartQuarantine after a quorum has first answered it since a restart.
 const (
 	quarantineMin, quarantineMax = second / 2, 5 * second
 	restartQuarantine            = 2 * second
@@ -42,6 +42,22 @@ func (c Census) quorum() int { return c.Voters/2 + 1 }
 
 func (n *Node) quorum() int { return n.Census().quorum() }
 
+// awaitReadmission is stricter than Redis, where a primary that restarts cut off takes writes until it suspects the others.
+func (n *Node) awaitReadmission() {
+	if !n.restarted {
+		return
+	}
+	answered := 0
+	for _, m := range n.members {
+		if m.votes() && (m == n.me || m.pongGot != 0) {
+			answered++
+		}
+	}
+	if c := n.Census(); answered >= c.quorum() || c.Voters == 0 {
+		n.restarted, n.quarantineEnd = false, max(n.quarantineEnd, n.now+restartQuarantine)
+	}
+}
+
 func (n *Node) judgeState() {
 	n.stateStale = false
 	c := n.Census()
@@ -49,7 +65,8 @@ func (n *Node) judgeState() {
 	if !up && c.Voters > 0 {
 		n.quarantineEnd = max(n.quarantineEnd, n.now+min(max(n.settings.Timeout, quarantineMin), quarantineMax))
 	}
-	if n.settings.FullCoverage && c.Slots-c.FailedSlots < slot.Count || !n.up && n.me.Is(wire.Primary) && n.now < n.quarantineEnd {
+	quarantined := !n.up && n.me.Is(wire.Primary) && (n.restarted || n.now < n.quarantineEnd)
+	if quarantined || n.settings.FullCoverage && c.Slots-c.FailedSlots < slot.Count {
 		up = false
 	}
 	if up == n.up {

@@ -112,7 +112,7 @@ func ipOf(address net.Addr) netip.Addr {
 func (b *Bus) admit(c *conn, socket net.Conn) {
 	remote := ipOf(socket.RemoteAddr())
 	// The bus has no password, and whoever joins can take all the data.
-	if b.Config.ProtectedMode && b.Users.Default.NoPassword() && !remote.IsLoopback() {
+	if b.LocalOnly() && !remote.IsLoopback() {
 		b.warnOfPeer("Refusing a cluster bus connection from %s: %v", remote.String(), errProtectedMode)
 		c.stop()
 		return

@@ -52,12 +52,15 @@ func (h *connections) Opened(conn *transport.Conn) {
 	switch {
 	case e.ClientCount() >= e.Config.MaxClients:
 		e.refuseConnection(conn, "ERR max number of clients reached")
-	case e.Config.ProtectedMode && e.Users.Default.NoPassword() && !c.Local():
+	case e.LocalOnly() && !c.Local():
 		e.refuseConnection(conn, ProtectedModeRefusal)
 	default:
 		e.admit(c)
 	}
 }
+
+// LocalOnly reports whether protected mode keeps other machines out.
+func (e *Executor) LocalOnly() bool { return e.Config.ProtectedMode && e.Users.Default.NoPassword() }
 
 func (e *Executor) refuseConnection(conn *transport.Conn, refusal string) {
 	e.Stats.RejectedConnections++
