@@ -24,7 +24,7 @@ func (e *Executor) startRouting() {
 		return nil
 	})
 	// Reads may be allowed while the cluster is down, and block.
-	e.Hooks.Tick = append(e.Hooks.Tick, func() {
+	e.Hooks.Tick = append(e.Hooks.Tick, e.router.Release, func() {
 		if !e.Routes.Up() {
 			e.redirectWaiters()
 		}

@@ -39,15 +39,19 @@ func NewRouter(table *Table, cfg *config.Config, s *store.Store) *Router {
 // Otherwise it may still be.
 func (r *Router) Plainly(c *client.Client, spec *command.Spec, args [][]byte) bool {
 	var number int
+	prefetcher := &r.store.Prefetcher
 	if at := spec.KeyPosition(); at > 0 && at < len(args) {
-		number = r.store.Prefetcher.SlotOf(args[at], 0)
-	} else if len(spec.Keys) == 0 {
-		return true
+		number = prefetcher.SlotOf(args[at], 0)
 	} else {
-		r.Begin()
-		r.Add(spec, args)
-		if number = r.slot; number == NoSlot || r.crossed {
-			return !r.crossed
+		var counted bool
+		if r.refs, counted = spec.RoutedKeys(args, r.refs[:0]); !counted || len(r.refs) == 0 {
+			return true
+		}
+		number = prefetcher.SlotOf(args[r.refs[0].Position], 0)
+		for i, ref := range r.refs[1:] {
+			if prefetcher.SlotOf(args[ref.Position], i+1) != number {
+				return false
+			}
 		}
 	}
 	// Whether a script writes is not in its command's flags.
@@ -55,11 +59,16 @@ func (r *Router) Plainly(c *client.Client, spec *command.Spec, args [][]byte) bo
 		c.ReadsReplica && spec.Flags&(command.ReadOnly|command.NoScript) == command.ReadOnly && r.table.mirrors(number)
 }
 
-// Begin starts a request.
-func (r *Router) Begin() {
+// Release lets go of what a request with very many keys has left behind.
+func (r *Router) Release() {
 	if cap(r.refs)+cap(r.names) > retainedKeysMax {
 		r.refs, r.names = nil, nil
 	}
+	clear(r.names)
+}
+
+// Begin starts a request.
+func (r *Router) Begin() {
 	clear(r.names)
 	r.names, r.slot, r.crossed, r.hasKeys, r.flags = r.names[:0], NoSlot, false, false, 0
 }
