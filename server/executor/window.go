@@ -77,7 +77,8 @@ func (e *Executor) fill(w *window) {
 func (e *Executor) readAhead(w *window, c *client.Client) (exhausted bool) {
 	prefetcher, first := &e.Store.Prefetcher, w.count
 	c.LastActive = e.Store.Now()
-	for w.count < windowSize && !prefetcher.Full() {
+	// Pipelines repeat themselves, so a command whose keys would not all be prefetched waits for the next window.
+	for keys := 1; w.count < windowSize && prefetcher.Len()+max(keys, 1) <= store.PrefetchMax; {
 		start := len(w.args)
 		extended, at, err := c.Conn.Next(w.args)
 		if err != nil {
@@ -101,7 +102,7 @@ func (e *Executor) readAhead(w *window, c *client.Client) (exhausted bool) {
 		// Field by field: a struct that is built and then copied stalls on its own stores.
 		r := &w.requests[w.count]
 		r.client, r.spec, r.at, r.start, r.end, r.firstKey = c, spec, at, start, len(extended), firstKey
-		w.count++
+		w.count, keys = w.count+1, prefetcher.Len()-firstKey
 	}
 	return false
 }
