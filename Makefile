@@ -1,4 +1,4 @@
-# ARGS goes to the server (run) or the benchmark (bench).
+# ARGS goes to the server (run), the local cluster (cluster) or the benchmark (bench).
 ARGS ?=
 FUZZTIME ?= 10s
 # For install. With REDIS_NAMES=1 it adds the names redis-server and redis-sentinel.
@@ -9,13 +9,16 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run install dist test lint peers apps interop bench fuzz
+.PHONY: build run cluster install dist test lint peers apps interop bench fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
 
 run: build
 	bin/kermes-server $(ARGS)
+
+cluster: build
+	@cmd/kermes-server/local-cluster bin/kermes-server $(ARGS)
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"

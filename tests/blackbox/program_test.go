@@ -24,6 +24,7 @@ func TestProgram(t *testing.T) {
 		return string(text), cmd.ProcessState.ExitCode()
 	}
 
+	t.Run("local cluster", func(t *testing.T) { testLocalCluster(t, program) })
 	t.Run("version and help", func(t *testing.T) {
 		for flag, want := range map[string]string{"-v": " v=8.8.0 ", "--version": " v=8.8.0 ", "-h": "Usage:", "--help": "Usage:"} {
 			output, exitCode := run(flag)

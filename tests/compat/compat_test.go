@@ -40,6 +40,21 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
+func TestClusterTranscripts(t *testing.T) {
+	files, err := compat.Load("testdata/cluster")
+	require.NoError(t, err)
+	for _, file := range files {
+		for i, c := range file.Cases {
+			t.Run(file.Name()+"/"+c.Name, func(t *testing.T) {
+				t.Parallel()
+				transport := []harness.Transport{harness.Poller, harness.Goroutines}[i%2]
+				start := func(args ...string) *harness.Server { return harness.StartKermes(t, transport, args...) }
+				require.NoError(t, c.CheckOn(c.StartCluster(t, start)))
+			})
+		}
+	}
+}
+
 // loadUnsupported maps each listed "file/case" to what it needs.
 func loadUnsupported(t *testing.T, files []*compat.File) map[string]string {
 	exists := map[string]bool{}

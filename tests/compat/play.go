@@ -20,8 +20,11 @@ const (
 )
 
 // Check plays the case and returns its first mismatch.
-func (c *Case) Check(server *harness.Server) error {
-	return c.play(server, func(s *step, got string) error {
+func (c *Case) Check(server *harness.Server) error { return c.CheckOn(alone(server)) }
+
+// CheckOn is Check for a cluster.
+func (c *Case) CheckOn(cluster *Cluster) error {
+	return c.play(cluster, func(s *step, got string) error {
 		if got == s.want {
 			return nil
 		}
@@ -30,8 +33,11 @@ func (c *Case) Check(server *harness.Server) error {
 }
 
 // Record plays the case and takes the server's replies as the expected ones.
-func (c *Case) Record(server *harness.Server) error {
-	return c.play(server, func(s *step, got string) error {
+func (c *Case) Record(server *harness.Server) error { return c.RecordOn(alone(server)) }
+
+// RecordOn is Record for a cluster.
+func (c *Case) RecordOn(cluster *Cluster) error {
+	return c.play(cluster, func(s *step, got string) error {
 		s.want = got
 		return nil
 	})
@@ -42,7 +48,7 @@ type connection struct {
 	bytesSent int
 }
 
-func (c *Case) play(server *harness.Server, onReply func(s *step, got string) error) error {
+func (c *Case) play(cluster *Cluster, onReply func(s *step, got string) error) error {
 	connections := map[string]*connection{}
 	for i := range c.steps {
 		s := &c.steps[i]
@@ -50,6 +56,7 @@ func (c *Case) play(server *harness.Server, onReply func(s *step, got string) er
 		if s.connection == "" {
 			continue
 		}
+		server := cluster.nodeOf(s.connection)
 		if connections[s.connection] == nil {
 			client, err := server.Dial()
 			if err != nil {
@@ -59,9 +66,9 @@ func (c *Case) play(server *harness.Server, onReply func(s *step, got string) er
 			client.Timeout = replyWaitMax
 			connections[s.connection] = &connection{Client: client}
 		}
-		reply, err := connections[s.connection].run(server, s)
+		reply, err := connections[s.connection].run(server, s, cluster.expand)
 		if err == nil && s.reads {
-			err = onReply(s, s.mode.show(reply))
+			err = onReply(s, cluster.contract.Replace(s.mode.show(reply)))
 		}
 		if err != nil {
 			return fmt.Errorf("%s:\n%.1000s\n%w", s.where, s.line, err)
@@ -70,10 +77,14 @@ func (c *Case) play(server *harness.Server, onReply func(s *step, got string) er
 	return nil
 }
 
-func (c *connection) run(server *harness.Server, s *step) (harness.Reply, error) {
+func (c *connection) run(server *harness.Server, s *step, names *strings.Replacer) (harness.Reply, error) {
 	if s.command != nil {
-		c.Queue(s.command...)
-		c.bytesSent += len(harness.AppendCommand(nil, s.command...))
+		var command []string
+		for _, word := range s.command {
+			command = append(command, names.Replace(word))
+		}
+		c.Queue(command...)
+		c.bytesSent += len(harness.AppendCommand(nil, command...))
 	}
 	if !s.reads {
 		if err := c.Flush(); err != nil {

@@ -46,3 +46,24 @@ func playOnRedis(t *testing.T, dir string, args func(*testing.T) []string) {
 		})
 	}
 }
+
+func TestClusterTranscripts(t *testing.T) {
+	files, err := compat.Load("../compat/testdata/cluster")
+	require.NoError(t, err)
+	for _, file := range files {
+		t.Run(file.Name(), func(t *testing.T) {
+			play := (*compat.Case).CheckOn
+			if *record {
+				play = (*compat.Case).RecordOn
+				t.Cleanup(func() { require.NoError(t, os.WriteFile(file.Path, []byte(file.String()), 0o644)) })
+			}
+			for _, c := range file.Cases {
+				t.Run(c.Name, func(t *testing.T) {
+					t.Parallel()
+					start := func(args ...string) *harness.Server { return harness.StartPeer(t, harness.Redis, args...) }
+					require.NoError(t, play(c, c.StartCluster(t, start)))
+				})
+			}
+		})
+	}
+}
