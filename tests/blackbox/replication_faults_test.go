@@ -63,6 +63,7 @@ func TestAReplicaKeepsItsDataUnlessTheSnapshotIsSound(t *testing.T) {
 			replica.conn.Call("SET", "old", "1")
 			replica.followMock(t, answer)
 			eventually(t, "the log says "+cause, func() bool { return strings.Contains(replica.Log(), cause) })
+			replica.await(t, "loading", "0") // The log hears of it first.
 			assert.Equal(t, []string{"old"}, replica.conn.Call("KEYS", "*").Strings(), "%s, %s", load, cause)
 			assert.Equal(t, "0", replica.field("async_loading"))
 		}

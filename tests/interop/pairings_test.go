@@ -59,11 +59,6 @@ func (n *node) follow(t *testing.T, primary *node) {
 	n.conn.Call("REPLICAOF", "127.0.0.1", strconv.Itoa(n.relay.Port))
 }
 
-func (n *node) promote() {
-	n.conn.Call("REPLICAOF", "NO", "ONE")
-	n.upstream = nil
-}
-
 func (n *node) counter(field string) int {
 	value, _ := strconv.Atoi(n.conn.Call("INFO").InfoField(field))
 	return value
@@ -212,6 +207,7 @@ func (d *disturber) run(t *testing.T, workload *differential.Workload, firstSeed
 
 // TestPairings migrates from each kind of server to Kermes and back, under writes:
 // first old → Kermes → last, then old ← Kermes → last, and then as at first.
+// At the end FAILOVER takes it there and back again.
 func TestPairings(t *testing.T) {
 	program := harness.BuildKermes(t, "invariants")
 	for i, kind := range []harness.Peer{harness.Redis, harness.Valkey, harness.Redis70, ownKind} {
@@ -235,9 +231,11 @@ func TestPairings(t *testing.T) {
 			last.follow(t, kermes)
 			require.NoError(t, last.catchUp(old))
 			(&disturber{random, old, []*node{kermes, last}}).run(t, theirs, firstSeed)
-			changePrimary(t, old, kermes, last)
+			changePrimary(t, old, kermes, last, promote)
 			(&disturber{random, kermes, []*node{old, last}}).run(t, ours, firstSeed+seedsApart)
-			changePrimary(t, kermes, old, last)
+			changePrimary(t, kermes, old, last, promote)
+			changePrimary(t, old, kermes, last, failOver)
+			changePrimary(t, kermes, old, last, failOver)
 
 			for name, n := range map[string]*node{"the other primary": old, "Kermes": kermes} {
 				full, partial := n.counter("sync_full"), n.counter("sync_partial_ok")
@@ -250,20 +248,33 @@ func TestPairings(t *testing.T) {
 }
 
 // changePrimary swaps two servers' roles, which must take no full sync, and checks that writes then reach all.
-func changePrimary(t *testing.T, from, to, other *node) {
-	// A PING or an expiry after the promotion would be history that the new primary lacks.
-	from.conn.Call("CLIENT", "PAUSE", "60000", "WRITE")
-	from.conn.Call("CONFIG", "SET", "repl-ping-replica-period", "3600")
-	require.NoError(t, errors.Join(to.catchUp(from), other.catchUp(from)))
+func changePrimary(t *testing.T, from, to, other *node, swap func(t *testing.T, from, to *node)) {
 	fullSyncs := func() int { return from.counter("sync_full") + to.counter("sync_full") }
 	before := fullSyncs()
-	to.promote()
-	from.follow(t, to)
-	from.conn.Call("CLIENT", "UNPAUSE")
+	swap(t, from, to)
+	from.upstream = to
 	to.conn.Call("INCR", "promotions")
 	for _, replica := range []*node{from, other} {
 		require.NoError(t, replica.catchUp(to))
 		require.NoError(t, equal.Values(to.Server, replica.Server))
 	}
 	assert.Equal(t, before, fullSyncs(), "full syncs after promoting %s", to.kind)
+}
+
+func promote(t *testing.T, from, to *node) {
+	// A PING or an expiry after the promotion would be history that the new primary lacks.
+	from.conn.Call("CLIENT", "PAUSE", "60000", "WRITE")
+	from.conn.Call("CONFIG", "SET", "repl-ping-replica-period", "3600")
+	require.NoError(t, to.catchUp(from))
+	to.conn.Call("REPLICAOF", "NO", "ONE")
+	from.follow(t, to)
+	from.conn.Call("CLIENT", "UNPAUSE")
+}
+
+func failOver(t *testing.T, from, to *node) {
+	from.conn.Call("FAILOVER", "TO", "127.0.0.1", strconv.Itoa(to.Port))
+	require.Eventually(t, func() bool {
+		info, err := from.Call("INFO", "replication")
+		return err == nil && info.InfoField("role") == "slave" && info.InfoField("master_failover_state") == "no-failover"
+	}, harness.Patience, 5*time.Millisecond)
 }
