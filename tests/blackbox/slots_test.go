@@ -22,8 +22,8 @@ import (
 // slotOfB is in the first half of the slots.
 const slotOfB = "3300"
 
-// startShards returns a connection to each primary of a new cluster.
-func startShards(t *testing.T, count int, flags string) (nodes []*harness.Server, conns []harness.Conn) {
+// startPrimaries returns a connection to each primary of a new cluster.
+func startPrimaries(t *testing.T, count int, flags string) (nodes []*harness.Server, conns []harness.Conn) {
 	t.Parallel()
 	for range count {
 		node := harness.StartKermes(t, harness.Poller, append(harness.Split(flags), harness.ClusterNode)...)
@@ -42,7 +42,7 @@ func takeSlotOfB(t *testing.T, taker, owner harness.Conn) {
 
 func TestALostSlotIsDroppedWithEffectsButWithoutEvents(t *testing.T) {
 	const keys = 20_000
-	nodes, conns := startShards(t, 2, "--lazyfree-lazy-server-del yes --notify-keyspace-events EA --appendonly yes")
+	nodes, conns := startPrimaries(t, 2, "--lazyfree-lazy-server-del yes --notify-keyspace-events EA --appendonly yes")
 	owner, listener := conns[0], nodes[0].Connect(t)
 	setMany(t, owner, "{b}", keys, 8)
 	owner.Call("SET", "c", "stays")
@@ -64,7 +64,7 @@ func TestALostSlotIsDroppedWithEffectsButWithoutEvents(t *testing.T) {
 }
 
 func TestASlotThatComesBackHasNoneOfItsOldKeys(t *testing.T) {
-	_, conns := startShards(t, 2, "")
+	_, conns := startPrimaries(t, 2, "")
 	owner, taker := conns[0], conns[1]
 	setMany(t, owner, "{b}", 1000, 8)
 	owner.Call("CLIENT", "PAUSE", "600000", "WRITE")
@@ -75,7 +75,7 @@ func TestASlotThatComesBackHasNoneOfItsOldKeys(t *testing.T) {
 }
 
 func TestAMessageInATransactionDoesNotHideAMigratedKey(t *testing.T) {
-	nodes, conns := startShards(t, 2, "")
+	nodes, conns := startPrimaries(t, 2, "")
 	conn := nodes[0].Connect(t)
 	callAll(conn, "MULTI", "SPUBLISH b hello", "INCR b")
 	conns[0].Call("CLUSTER", "SETSLOT", slotOfB, "MIGRATING", conns[1].Call("CLUSTER", "MYID").Text)
@@ -84,7 +84,7 @@ func TestAMessageInATransactionDoesNotHideAMigratedKey(t *testing.T) {
 
 func TestScanExpiryEvictionAndCompactionInACluster(t *testing.T) {
 	const keys = 30_000
-	_, conns := startShards(t, 1, "")
+	_, conns := startPrimaries(t, 1, "")
 	conn := conns[0]
 	setMany(t, conn, "plain", keys, 100)
 	setMany(t, conn, "{b}", keys, 100)
@@ -118,7 +118,7 @@ func TestScanExpiryEvictionAndCompactionInACluster(t *testing.T) {
 }
 
 func TestSlotStatsOfTimeAndMemory(t *testing.T) {
-	_, conns := startShards(t, 1, "--cluster-slot-stats-enabled yes")
+	_, conns := startPrimaries(t, 1, "--cluster-slot-stats-enabled yes")
 	conn := conns[0]
 	setMany(t, conn, "{b}", 5000, 100)
 	conn.Call("SET", "c", "small")
