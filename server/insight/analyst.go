@@ -21,6 +21,7 @@ type analyst struct {
 	periods []*period            // oldest first
 	ranking *diagnostics.Ranking // of the last period
 	spotter spotter
+	coming  []expiry // kept for its room
 }
 
 // period is the traffic of about one surveyPeriod.
@@ -59,7 +60,7 @@ func (a *analyst) complete(r *Report, s *survey, sample *lookups, stampedeKeys i
 		return cmp.Or(cmp.Compare(y.Bytes, x.Bytes), cmp.Compare(y.Lookups, x.Lookups), cmp.Compare(x.Name, y.Name))
 	})
 
-	now, coming := r.At.UnixMilli(), []expiry(nil)
+	now, coming := r.At.UnixMilli(), a.coming[:0]
 	s.each(func(prefix []byte, key drawnKey, weight float64) {
 		if key.deadline >= now {
 			row := rows[all.home(prefix)]
@@ -67,7 +68,7 @@ func (a *analyst) complete(r *Report, s *survey, sample *lookups, stampedeKeys i
 			coming = append(coming, expiry{key.deadline, weight, row})
 		}
 	})
-	r.stampedes = a.spotter.spot(coming, now, float64(stampedeKeys))
+	r.stampedes, a.coming = a.spotter.spot(coming, now, float64(stampedeKeys)), coming
 }
 
 func (a *analyst) addTraffic(sample *lookups, depth int) {

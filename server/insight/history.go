@@ -82,7 +82,7 @@ func (o *Observer) recordIfDue() {
 	grown.durations.Merge(&before.durations, -1)
 	h.points = append(h.points, Point{
 		At: grown.at, Span: grown.at.Sub(before.at), Counts: grown.Counts,
-		P50: grown.durations.Percentile(50), P99: grown.durations.Percentile(99), Memory: o.Memory.Used() + int64(o.UncountedBytes()),
+		P50: grown.durations.Percentile(50), P99: grown.durations.Percentile(99), Memory: o.Memory.Used() + o.UncountedBytes(),
 	})
 	for grown.at.Sub(h.points[0].At) > HistorySpan {
 		h.points = h.points[1:]

@@ -32,6 +32,8 @@ const (
 	idleCommandsMax = 100
 	// creditMax is the time that may be saved up or owed: about one survey's.
 	creditMax = 20 * time.Millisecond
+	// sweepStepsPerSurveyStep gives both about the same time.
+	sweepStepsPerSurveyStep = 4
 )
 
 // Observer gathers the figures while they are wanted. It belongs to the executor.
@@ -163,6 +165,10 @@ func (o *Observer) step(w *sampling) {
 		w.report, w.analysing = <-w.analysed, false
 		w.spend(w.report.cost)
 	case w.surveying:
+		// A client that keeps asking for surveys must not starve the sweep.
+		for i := 0; i < sweepStepsPerSurveyStep && w.big.sweeping; i++ {
+			w.big.sweep(o.Store)
+		}
 		if w.surveying = w.survey.step(); !w.surveying {
 			o.analyse(w)
 		}

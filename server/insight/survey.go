@@ -1,6 +1,8 @@
 package insight
 
 import (
+	"slices"
+
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/measure"
 	"github.com/kermes-db/kermes/store/table"
@@ -56,6 +58,8 @@ func (s *survey) begin(data *store.Store, big *bigKeys, depth int) {
 		store: data, big: big, depth: depth, prefixes: s.prefixes[:0], drawn: s.drawn[:0], strata: s.strata[:0],
 		unchecked: big.list(), known: map[Key]struct{}{}, total: data.Len(), pass: big.beginPass(), whole: true,
 	}
+	// At once, since growing step by step would copy them on the executor's time.
+	s.drawn = slices.Grow(s.drawn, min(s.total, surveyedKeys)+RankedMax+2*keysPerStep)
 }
 
 // step reports whether there is more to do.

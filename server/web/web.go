@@ -67,8 +67,9 @@ func (s *Server) Listen(network, address string, secure bool) (stop func(), err 
 	if err != nil {
 		return nil, err
 	}
-	accepting := socket
+	accepting, scheme := socket, "http"
 	if secure {
+		scheme = "https"
 		accepting = tls.NewListener(socket, &tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.TLS.Server(), nil },
 		})
@@ -79,6 +80,7 @@ func (s *Server) Listen(network, address string, secure bool) (stop func(), err 
 		MaxHeaderBytes: headerBytesMax, DisableGeneralOptionsHandler: true, ConnState: s.countConnection,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(verboseLog{s.Log}, "", 0),
 	}
+	s.Log.Noticef("The monitoring page is at %s://%s/", scheme, socket.Addr())
 	go func() {
 		if err := server.Serve(accepting); ctx.Err() == nil {
 			s.Log.Warningf("The HTTP port accepts no more connections: %v", err)

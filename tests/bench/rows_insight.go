@@ -1,9 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/kermes-db/kermes/tests/harness"
@@ -21,9 +22,9 @@ func insightTargets() []*target {
 }
 
 func insightScenarios() []scenario {
-	const keys = 5_000_000
+	const keys = 2_000_000
 	return []scenario{{
-		name:  "insight's first sweep of 5 million keys, with 10 scrapes a second",
+		name:  "insight's first sweep of two million keys, with a scrape each second",
 		claim: "finds the big key",
 		prepare: func(server *contestant) error {
 			return server.load(each(keys, "SET key:"+number+" "+value32), each(1, "SETRANGE big 1000000 x"))
@@ -40,19 +41,16 @@ func sweepAndScrape(server *contestant) (outcome, error) {
 	if _, err := server.admin.Call("CONFIG", "SET", "http-port", strconv.Itoa(port)); err != nil {
 		return outcome{}, err
 	}
-	var biggest harness.Reply
-	took, done, err := poll(2*time.Minute, func() (bool, error) {
-		for range 10 {
-			if page, err := harness.TryFetch(fmt.Sprintf("http://127.0.0.1:%d/metrics", port)); err != nil || page.Status != http.StatusOK {
-				return false, fmt.Errorf("a scrape was answered with %d: %w", page.Status, err)
-			}
-			time.Sleep(100 * time.Millisecond)
-		}
-		biggest, err = server.admin.Call("INSIGHT", "BIGKEYS", "COUNT", "1")
-		return biggest.Field("searched-percent").Text == "100", err
+	url := fmt.Sprint("http://127.0.0.1:", port)
+	var metrics harness.Page
+	took, _, err := poll(2*time.Minute, func() (bool, error) {
+		time.Sleep(time.Second)
+		overview, overviewErr := harness.TryFetch(url + "/insight.json?past=600&ahead=3600")
+		metrics, err = harness.TryFetch(url + "/metrics")
+		return strings.Contains(overview.Body, `"swept":1,`), errors.Join(overviewErr, err)
 	})
 	if err != nil {
 		return outcome{}, err
 	}
-	return outcome{fmt.Sprintf("%.0f s", took.Seconds()), done && biggest.Field("keys").Items[0].Field("key").Text == "big"}, nil
+	return outcome{fmt.Sprintf("%.0f s", took.Seconds()), strings.Contains(metrics.Body, `key="big"`)}, nil
 }

@@ -305,3 +305,35 @@ func TestFieldsOfInfoBecomeMetrics(t *testing.T) {
 		assert.Contains(t, body, "\n"+line+"\n")
 	}
 }
+
+func TestHTTPOnAReplicaThatServesNothingStale(t *testing.T) {
+	_, conn, url := startHTTP(t, "--replica-serve-stale-data no")
+	primary := harness.StartKermes(t, harness.Poller, "--requirepass", "door", "--repl-diskless-sync-delay", "0")
+	_, port, _ := net.SplitHostPort(primary.Addr())
+	conn.Call("REPLICAOF", "127.0.0.1", port)
+	awaitPage(t, url+"/healthz", http.StatusServiceUnavailable, "MASTERDOWN")
+	link := `redis_master_link_up{master_host="127.0.0.1",master_port="` + port + `"} `
+	awaitPage(t, url+"/metrics", http.StatusOK, link+"0")
+	conn.Call("CONFIG", "SET", "masterauth", "door")
+	awaitPage(t, url+"/healthz", http.StatusOK, "OK")
+	awaitPage(t, url+"/metrics", http.StatusOK, link+"1")
+}
+
+func TestHTTPOnASentinel(t *testing.T) {
+	primary, _ := startWith(t, "")
+	_, port, _ := net.SplitHostPort(primary.Addr())
+	var url string
+	eventually(t, "a port is free", func() bool {
+		httpPort := freePort(t)
+		s, err := harness.Embed(nil, harness.SentinelArgs(t, "http-port "+httpPort, "sentinel monitor shop 127.0.0.1 "+port+" 1")...)
+		if url = "http://127.0.0.1:" + httpPort; err == nil {
+			t.Cleanup(func() { assert.NoError(t, s.Close()) })
+		}
+		return err == nil
+	})
+	awaitPage(t, url+"/healthz", http.StatusOK, "OK")
+	awaitPage(t, url+overviewPath, http.StatusOK, "name=shop")
+	page := awaitPage(t, url+"/metrics", http.StatusOK, `redis_sentinel_master_status{master_address="`+primary.Addr()+`",master_name="shop",master_status="ok"} 1`)
+	assert.Contains(t, page.Body, "\nredis_sentinel_masters 1\n")
+	assert.NotContains(t, page.Body, "redis_db_keys")
+}

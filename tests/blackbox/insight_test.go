@@ -150,6 +150,10 @@ func TestInsightShowsOnlyWhatKeyPatternsAllow(t *testing.T) {
 	expiries := ann.Call("INSIGHT", "EXPIRIES")
 	assert.ElementsMatch(t, []string{"app:", "app:a:"}, column(expiries.Field("prefixes"), "prefix"))
 	assert.Equal(t, []string{"app:a:"}, column(expiries.Field("stampedes"), "prefix"))
+	for i := range 20 { // Many patterns are looked up in an index.
+		admin.Call("ACL", "SETUSER", "ann", "~spare"+strconv.Itoa(i)+":*")
+	}
+	assert.ElementsMatch(t, []string{"app:", "app:a:"}, column(ann.Call("INSIGHT", "PREFIXES").Field("prefixes"), "prefix"))
 	assert.ErrorContains(t, logIn(t, server, "bob", "pw").Do("INSIGHT", "HOTKEYS").Err(), "NOPERM")
 }
 
@@ -169,4 +173,13 @@ func TestInsightArgumentsAndTransactions(t *testing.T) {
 	assert.ErrorContains(t, inTransaction().Err(), "TRYAGAIN")
 	conn.Call("INSIGHT", "BIGKEYS")
 	assert.Equal(t, []string{"k"}, column(inTransaction().Field("keys"), "key"))
+}
+
+func TestInsightWeighsCrowdedSlotsRightly(t *testing.T) {
+	node, conn := startWith(t, harness.ClusterNode)
+	require.NoError(t, harness.FormCluster(node))
+	callAll(conn, "DEBUG POPULATE 60000 {one}", "DEBUG POPULATE 40000 spread")
+	rows := rowsBy(conn.Call("INSIGHT", "PREFIXES").Field("prefixes"), "prefix")
+	assert.InEpsilon(t, 60_000, rows["{one}:"].Field("keys").Int, 0.08)
+	assert.InEpsilon(t, 40_000, rows["spread:"].Field("keys").Int, 0.12)
 }

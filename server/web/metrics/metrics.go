@@ -30,8 +30,12 @@ type Scrape struct {
 func (s *Scrape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s)
-	// Two replicas may announce the same address, which must not cost the whole scrape.
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		// Two replicas may announce the same address, which must not cost the whole scrape.
+		ErrorHandling: promhttp.ContinueOnError,
+		// The text has some tens of kilobytes, and the compressor would take a megabyte and a core from the commands.
+		DisableCompression: true,
+	}).ServeHTTP(w, r)
 }
 
 // Describe implements prometheus.Collector. It describes nothing, since the metrics follow from INFO.

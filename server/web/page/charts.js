@@ -38,7 +38,7 @@ export function span(seconds) {
 function roundUp(n, format) {
   const unit = format === bytes ? 1024 ** Math.floor(Math.log2(n) / 10) : 1;
   const power = 10 ** Math.floor(Math.log10(n / unit));
-  return [1, 2, 4, 6, 8, 10].map((step) => step * power * unit).find((top) => top >= n * (1 - 1e-9));
+  return [1, 2, 3, 4, 6, 8, 10].map((step) => step * power * unit).find((top) => top >= n * (1 - 1e-9));
 }
 
 // frame draws the axes, and returns where things go between them.
@@ -89,6 +89,7 @@ export function lineChart({ width, label, points, now, seconds, series, format, 
       const path = `M${run[0]}L${run.join("L")}`;
       if (i === 0) shape(f.svg, "path", { class: `area ${colour}`, d: `${path}V${f.bottom}H${run[0][0]}Z` });
       shape(f.svg, "path", { class: `curve ${colour}`, d: path });
+      if (run.length === 1) shape(f.svg, "circle", { class: `column ${colour}`, cx: run[0][0], cy: run[0][1], r: 2 });
     }
   }
   if (limit) shape(f.svg, "line", { class: "limit", x1: f.left, x2: width, y1: f.y(limit), y2: f.y(limit) });
@@ -101,7 +102,7 @@ export function columnChart({ width, label, series, seconds, marks, pointer, onS
   const steps = series[0].steps.length, base = Array(steps).fill(0);
   const totals = base.map((_, step) => series.reduce((sum, one) => sum + one.steps[step], 0));
   const xLabels = [0, 1, 2].map((half) => half ? `+${span(seconds * half / 2)}` : "now");
-  const f = frame({ width, height: 210, label, highest: Math.max(2, ...totals), format: count, xLabels, top: 18 });
+  const f = frame({ width, height: width > 400 ? 264 : 190, label, highest: Math.max(2, ...totals), format: count, xLabels, top: 18 });
   const pitch = (width - f.left) / steps, stepAt = (share) => Math.min(Math.floor(share * steps), steps - 1);
   let flaggedAt = -Infinity;
   for (const { from, to } of marks) {

@@ -3,7 +3,8 @@
 import { bytes, clock, columnChart, count, duration, element, lineChart, percent, span } from "./charts.js";
 
 const refreshMillis = 2000, patienceMillis = 10000;
-const firstRows = 8;
+const firstRows = 8, chartWidthMin = 100;
+const spans = [30, 60, 120, 300, 600, 1200, 1800];
 // A chart's headline covers this much of its end, so that it does not flicker.
 const headlineSeconds = 5;
 
@@ -57,7 +58,7 @@ function fill(id, command, content) {
   const body = byID(id).querySelector(".body"), selection = getSelection();
   if (!selection.isCollapsed && body.contains(selection.anchorNode)) return;
   const denied = data.denied?.includes(command);
-  body.replaceChildren(...[denied ? empty(`This user may not run ${command.toUpperCase()}.`) : content(body.clientWidth)].flat());
+  body.replaceChildren(...[denied ? empty(`This user may not run ${command.toUpperCase()}.`) : content(Math.max(body.clientWidth, chartWidthMin))].flat());
 }
 
 function fillEstimate(id, command, content) {
@@ -82,8 +83,10 @@ function chart(id, { unit, detail, ...options }) {
       figure.replaceChildren(value === null ? "–" : options.format(value), element("small", "", pointed ? `at ${clock(pointed.at)}` : unit));
       line.replaceChildren(...(point ? [detail(point)].flat() : ["no data yet"]));
     };
-    const label = `${byID(id).querySelector("h2").textContent} over the last ${span(chosen.past)}`;
-    return [figure, line, lineChart({ ...options, width, label, points, now: data.now, seconds: chosen.past, pointer: pointerOf(id), onPoint })];
+    // A short history gets the whole width.
+    const age = points.length ? (data.now - points[0].at) / 1000 : 0, seconds = Math.min(spans.find((one) => one >= age) ?? Infinity, chosen.past);
+    const label = `${byID(id).querySelector("h2").textContent} over the last ${span(seconds)}`;
+    return [figure, line, lineChart({ ...options, width, label, points, now: data.now, seconds, pointer: pointerOf(id), onPoint })];
   });
 }
 
@@ -130,7 +133,7 @@ function forecast(survey, width) {
   const onStep = (at) => {
     legend.replaceChildren(...series.map(({ prefix, steps, colour }) =>
       element("span", `dot ${colour}`, prefixName(prefix), " ", soft(count(at === null ? sum(steps, Number) : steps[at])))));
-    caption.textContent = at === null ? `Keys that expire in each ${span(step)}. ${basis(survey)}`
+    caption.textContent = at === null ? `Keys that expire, in steps of ${span(step)}. ${basis(survey)}`
       : `Keys that expire in the ${span(step)} from ${clock(survey.at + at * step * 1000)}.`;
   };
   return [columnChart({ width, label: `Expiries in the next ${span(seconds)}`, series, seconds, marks, pointer: pointerOf("forecast"), onStep }), legend, caption];
