@@ -44,6 +44,10 @@ func TestApplications(t *testing.T) {
 		"rq":          pythonTest("rq_app.py"),
 		"sidekiq":     testSidekiq,
 		"exporter":    testExporter,
+		"metrics":     testMetrics,
+		"topology":    testTopologyMetrics,
+		"page":        testPage,
+		"alert-rules": testAlertRules,
 		"debian-unit": testDebianUnit,
 		"redis-cli":   testCLI,
 	} {

@@ -3,8 +3,6 @@
 package apps
 
 import (
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -30,29 +28,8 @@ func testExporter(t *testing.T, program string) {
 	conn.Call("DEBUG", "SLEEP", "0.01")
 	require.Error(t, conn.Do("INCR", "queue").Err())
 
-	port, err := harness.FreePort()
-	require.NoError(t, err)
-	address, logPath := "127.0.0.1:"+strconv.Itoa(port), filepath.Join(t.TempDir(), "log")
-	log, err := os.Create(logPath)
-	require.NoError(t, err)
-	defer log.Close()
-	exporter := command(t, installed(t, "debian", "usr/bin/prometheus-redis-exporter"),
-		"-redis.addr", "redis://"+s.Addr(), "-web.listen-address", address, "-connection-timeout", harness.Patience.String(),
-		"-check-keys", "stock,que*", "-check-streams", "orders", "-count-keys", "*", "-check-key-groups", "^(.)",
+	metrics := scrapeExporter(t, s, "-check-keys", "stock,que*", "-check-streams", "orders", "-count-keys", "*", "-check-key-groups", "^(.)",
 		"-export-client-list", "-include-config-metrics", "-include-system-metrics")
-	exporter.Env, exporter.Stderr = []string{}, log // It would take settings from REDIS_* variables.
-	start(t, exporter)
-
-	var response *http.Response
-	require.Eventually(t, func() bool {
-		response, err = http.Get("http://" + address + "/metrics")
-		return err == nil
-	}, 2*harness.Patience, 10*time.Millisecond)
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-
-	assert.NotContains(t, readFile(t, logPath), "level=error")
 	for _, metric := range []string{
 		`up 1`,
 		`exporter_last_scrape_error{err=""} 0`,
@@ -79,6 +56,28 @@ func testExporter(t *testing.T, program string) {
 		`key_group_count{db="db0",key_group="q"} 1`,
 		`stream_group_messages_pending{db="db0",group="billing",stream="orders"} 1`,
 	} {
-		assert.Condition(t, func() bool { return regexp.MustCompile(`(?m)^redis_` + metric + `$`).Match(metrics) }, "no metric %s", metric)
+		assert.Condition(t, func() bool { return regexp.MustCompile(`(?m)^redis_` + metric + `$`).MatchString(metrics) }, "no metric %s", metric)
 	}
+}
+
+// scrapeExporter starts the exporter for a server, and returns its first answer.
+func scrapeExporter(t *testing.T, s *harness.Server, flags ...string) string {
+	port, err := harness.FreePort()
+	require.NoError(t, err)
+	address, logPath := "127.0.0.1:"+strconv.Itoa(port), filepath.Join(t.TempDir(), "log")
+	log, err := os.Create(logPath)
+	require.NoError(t, err)
+	defer log.Close()
+	exporter := command(t, installed(t, "debian", "usr/bin/prometheus-redis-exporter"), append(flags,
+		"-redis.addr", "redis://"+s.Addr(), "-web.listen-address", address, "-connection-timeout", harness.Patience.String())...)
+	exporter.Env, exporter.Stderr = []string{}, log // It would take settings from REDIS_* variables.
+	start(t, exporter)
+
+	var page harness.Page
+	require.Eventually(t, func() bool {
+		page, err = harness.TryFetch("http://" + address + "/metrics")
+		return err == nil
+	}, 2*harness.Patience, 10*time.Millisecond)
+	assert.NotContains(t, readFile(t, logPath), "level=error")
+	return page.Body
 }

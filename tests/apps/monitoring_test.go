@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -50,9 +51,11 @@ func compareWithExporter(t *testing.T, s *harness.Server, wanted ...string) {
 		// About the exporter itself, or misread by this version of it.
 		foreign = regexp.MustCompile(`^(go_|process_|promhttp_)|^redis_(exporter_|target_|last_key_groups|db\d+_distrib|db_keys_cached)`)
 		// Changed by the visit and back, or by time alone.
-		restless = regexp.MustCompile(`client|cmd="(config|info|latency|slowlog|cluster)|mem|allocator|start_time|_ago|_lag_`)
+		restless = regexp.MustCompile(`client|cmd="(config|info|latency|slowlog|cluster)|mem|allocator|start_time|_ago|_lag_|_pending|buffer|cluster_connections`)
 	)
-	url := "http://" + s.Connect(t).OpenHTTP() + "/metrics"
+	conn := s.Connect(t)
+	conn.Call("CONFIG", "SET", "slowlog-log-slower-than", "-1", "latency-monitor-threshold", "0")
+	url := "http://" + conn.OpenHTTP() + "/metrics"
 	_, before := samplesOf(t, harness.Fetch(t, url).Body)
 	theirTypes, theirs := samplesOf(t, scrapeExporter(t, s))
 	types, after := samplesOf(t, harness.Fetch(t, url).Body)
@@ -90,6 +93,22 @@ func testMetrics(t *testing.T, program string) {
 	compareWithExporter(t, s, "redis_db_avg_ttl_seconds", "redis_errors_total", "redis_latency_spike_last", "redis_latency_percentiles_usec")
 }
 
+func testTopologyMetrics(t *testing.T, program string) {
+	onlyOnKermes(t)
+	primary := harness.StartProgram(t, program, "--repl-diskless-sync-delay", "0")
+	replica := harness.StartProgram(t, program, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+	conn := primary.Connect(t)
+	require.NoError(t, replica.AwaitInfo("master_link_status", "up"))
+	conn.Call("SET", "k", "v")
+	conn.Call("WAIT", "1", "0")
+	compareWithExporter(t, primary, "redis_connected_slave_offset_bytes", "redis_connected_slave_lag_seconds", "redis_repl_backlog_history_bytes")
+	compareWithExporter(t, replica, "redis_master_link_up", "redis_slave_info", "redis_slave_repl_offset")
+
+	node := harness.StartProgram(t, program, harness.ClusterNode)
+	require.NoError(t, harness.FormCluster(node, harness.StartProgram(t, program, harness.ClusterNode)))
+	compareWithExporter(t, node, "redis_cluster_state", "redis_cluster_slots_ok", "redis_cluster_messages_sent_total")
+}
+
 // testAlertRules has Prometheus parse the manual's rules, and looks for their metrics on a server.
 func testAlertRules(t *testing.T, program string) {
 	onlyOnKermes(t)
@@ -111,7 +130,8 @@ func testAlertRules(t *testing.T, program string) {
 
 func testPage(t *testing.T, program string) {
 	onlyOnKermes(t)
-	s, root := harness.StartProgram(t, program), installed(t, "monitoring", "")
+	s, replica := harness.StartProgram(t, program, "--repl-diskless-sync-delay", "0"), harness.StartProgram(t, program)
+	root := installed(t, "monitoring", "")
 	libraries, err := filepath.Glob(filepath.Join(root, "usr/lib/*-linux-gnu"))
 	require.NoError(t, err)
 	for _, folder := range libraries {
@@ -120,6 +140,7 @@ func testPage(t *testing.T, program string) {
 	node := command(t, "node", "monitoring/page.js")
 	node.Env = append(node.Env, "NODE_PATH="+installed(t, "monitoring", "node_modules")+":"+installed(t, "node", "node_modules"),
 		"KERMES_PAGE=http://"+s.Connect(t).OpenHTTP()+"/", "SCREENSHOTS="+*screenshots,
+		"REPLICA_PORT="+strconv.Itoa(replica.Port), "REPLICA_PAGE=http://"+replica.Connect(t).OpenHTTP()+"/",
 		"BROWSER="+filepath.Join(root, "usr/lib/chromium/chromium-headless-shell"), "BROWSER_LIBRARIES="+strings.Join(libraries, ":"),
 		"BROWSER_DATA="+filepath.Join(root, "usr/share"))
 	runOn(t, s, node)

@@ -5,17 +5,17 @@ const Redis = require("ioredis");
 
 const { address, timeout } = require("../node/server.js");
 
-const { KERMES_PAGE, SCREENSHOTS, BROWSER, BROWSER_LIBRARIES, BROWSER_DATA } = process.env;
+const { KERMES_PAGE, REPLICA_PORT, REPLICA_PAGE, SCREENSHOTS, BROWSER, BROWSER_LIBRARIES, BROWSER_DATA } = process.env;
 const markup = '<img src=x onerror="document.title=1">:<b>x';
 
-async function open(browser, options) {
+async function open(browser, options, url = KERMES_PAGE) {
   const page = await (await browser.newContext({ viewport: { width: 1280, height: 900 }, ...options })).newPage();
   page.setDefaultTimeout(timeout);
   page.faults = [];
   page.on("pageerror", (error) => page.faults.push(error.message));
   page.on("console", (message) => /status of (401|503)/.test(message.text()) || page.faults.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(KERMES_PAGE) || page.faults.push(request.url()));
-  await page.goto(KERMES_PAGE);
+  page.on("request", (request) => request.url().startsWith(url) || page.faults.push(request.url()));
+  await page.goto(url);
   return page;
 }
 
@@ -35,6 +35,24 @@ async function fill(redis) {
   batch.set(markup, "hidden-value".repeat(900)).set(Buffer.from("raw\x00\xff\n", "latin1"), "hidden-value".repeat(800));
   batch.set("long".repeat(100_000), "hidden-value").config("SET", "slowlog-log-slower-than", 0).append(markup, "hidden-value");
   await batch.config("SET", "slowlog-log-slower-than", 10_000_000).call("INSIGHT", "PREFIXES").exec();
+}
+
+async function checkReplication(browser, primaryPage) {
+  const replica = new Redis({ ...address, port: Number(REPLICA_PORT) });
+  try {
+    const page = await open(browser, { colorScheme: "dark" }, REPLICA_PAGE);
+    await replica.replicaof(address.host, address.port);
+    await shows(page, "replication", `Replica of ${address.host}:${address.port}Linkup`);
+    await shows(primaryPage, "replication", `${address.host}:${REPLICA_PORT}online`);
+    await isSound(primaryPage, "primary");
+    // The primary has no such user, and refuses the login.
+    await replica.config("SET", "masteruser", "nobody", "masterauth", "wrong");
+    await replica.client("KILL", "TYPE", "master");
+    await shows(page, "alerts", "No link to the primary");
+    await isSound(page, "replica");
+  } finally {
+    replica.disconnect();
+  }
 }
 
 async function check(browser, redis) {
@@ -61,10 +79,12 @@ async function check(browser, redis) {
   await page.click("#more-big");
   assert.equal(await page.locator("#big tbody tr").count(), 25);
   await page.click("#ahead >> text=10 min");
-  await shows(page, "forecast", "in each 10 s");
+  await shows(page, "forecast", "in steps of 10 s");
   assert.equal(await page.locator("#forecast .band").count(), 0);
   await page.hover("#forecast svg");
   await shows(page, "forecast", "in the 10 s from");
+
+  await checkReplication(browser, page);
 
   await redis.call("ACL", "SETUSER", "ann", "on", ">pw", "+info", "+insight|prefixes", "~user:*");
   const phone = await open(browser, { viewport: { width: 360, height: 740 }, colorScheme: "dark", isMobile: true, hasTouch: true });
@@ -79,7 +99,7 @@ async function check(browser, redis) {
   assert.doesNotMatch(await ann.content(), /price:|flag:/);
   await isSound(ann, "restricted");
 
-  await redis.config("SET", "http-port", 0);
+  await redis.config("SET", "http-port", 0, "requirepass", "");
   await shows(ann, "state", "Unreachable");
 }
 
