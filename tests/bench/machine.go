@@ -22,6 +22,9 @@ const kermes = "kermes"
 
 // prepareMachine moves this process, and so the programs that it starts, to the load's core.
 func (b *bench) prepareMachine() error {
+	if runtime.GOOS != "linux" {
+		return errors.New("pinning and the CPU clocks of other processes need Linux")
+	}
 	if err := pin(os.Getpid(), strconv.Itoa(b.loadCPU)); err != nil {
 		return err
 	}
@@ -111,6 +114,25 @@ func (c *contestant) cpuTime() (t cpuTime, err error) {
 		*into = time.Duration(now.Nano())
 	}
 	return t, nil
+}
+
+// restingCPUTime waits until the server sleeps, because the time of a running thread is only counted at each timer tick.
+func (c *contestant) restingCPUTime() (time.Duration, error) {
+	tasks := fmt.Sprintf("/proc/%d/task/", c.Process.Pid)
+	for deadline := time.Now().Add(harness.Patience); time.Now().Before(deadline); {
+		threads, err := os.ReadDir(tasks)
+		if err != nil {
+			return 0, err
+		}
+		if !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+			state, _ := os.ReadFile(tasks + thread.Name() + "/stat") // A thread that has ended is not running.
+			return strings.Contains(string(state), ") R ")
+		}) {
+			t, err := c.cpuTime()
+			return t.total, err
+		}
+	}
+	return 0, errors.New("the server never came to rest")
 }
 
 // residentBytes is exact, unlike the counters in "status".

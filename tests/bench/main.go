@@ -4,7 +4,7 @@
 // so servers are ranked by their CPU time per request and not by requests a second. All of them hold
 // the same data at once and take turns within each round, so that the machine's drift hits all alike.
 //
-// What is measured is data: see the rows_*.go files.
+// What is measured is data: see the rows_*.go files, and walk_table.go.
 package main
 
 import (
@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 )
@@ -27,6 +26,8 @@ type options struct {
 	loadCPU   int
 	allPeers  bool
 	list      bool
+	walk      string
+	ways      []way
 }
 
 func main() {
@@ -45,7 +46,22 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.loadCPU, "load-cpu", 1, "the core for the load")
 	flag.BoolVar(&o.allPeers, "all-peers", false, "measure the peers also where the target is absolute, which takes minutes and several gigabytes")
 	flag.BoolVar(&o.list, "list", false, "print the names of the rows")
+	flag.StringVar(&o.walk, "walk", "", `walk the data commands instead: "speed", or "growth" for their cost at ten times the size`)
+	interfaces := flag.String("interfaces", "pipelined,multi,lua,plain", "the walk's interfaces; it sorts by the first, and growth uses only that")
 	flag.Parse()
+	for name := range strings.SplitSeq(*interfaces, ",") {
+		if !slices.Contains(ways(), way(name)) {
+			return o, fmt.Errorf("-interfaces: %q is not one of %q", name, ways())
+		}
+		o.ways = append(o.ways, way(name))
+	}
+	switch o.walk {
+	case growthWalk:
+		o.ways = o.ways[:1]
+	case speedWalk, "":
+	default:
+		return o, fmt.Errorf("-walk: %q is not %s or %s", o.walk, speedWalk, growthWalk)
+	}
 	o.servers = strings.Split(*servers, ",")
 	for _, name := range o.servers {
 		if !slices.Contains([]string{kermes, "redis", "valkey"}, name) {
@@ -65,6 +81,9 @@ func run() error {
 		return err
 	}
 	b := &bench{options: o}
+	if o.walk != "" {
+		return b.runWalk()
+	}
 	var names []string
 	selected := func(name string) bool {
 		matches := o.rows.MatchString(name)
@@ -92,8 +111,6 @@ func run() error {
 	case o.list:
 		fmt.Println(strings.Join(names, "\n"))
 		return nil
-	case runtime.GOOS != "linux":
-		return errors.New("pinning and the CPU clocks of other processes need Linux")
 	}
 	if err := b.prepareMachine(); err != nil {
 		return err
@@ -121,6 +138,10 @@ func run() error {
 	if grows {
 		b.measureGrowth()
 	}
+	return b.conclude()
+}
+
+func (b *bench) conclude() error {
 	fmt.Printf("\nTargets: %d met, %d missed. Measurements that failed: %d.\n", b.met, b.missed, b.failed)
 	if b.missed+b.failed > 0 {
 		return errors.New("not every target is met")

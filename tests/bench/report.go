@@ -20,6 +20,24 @@ func printHeader(names ...string) {
 	printLine(slices.Repeat([]string{"---"}, len(names))...)
 }
 
+func formatRatio(ratio float64) string {
+	if ratio == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.2fx", ratio)
+}
+
+func geometricMean(ratios []float64) float64 {
+	if len(ratios) == 0 {
+		return 0
+	}
+	logSum := 0.0
+	for _, ratio := range ratios {
+		logSum += math.Log(ratio)
+	}
+	return math.Exp(logSum / float64(len(ratios)))
+}
+
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.2f", d.Seconds()*1000) }
 
 func (b *bench) printHeading() {
@@ -105,24 +123,22 @@ func (b *bench) printTarget(t *target) {
 	}
 	fmt.Printf("\n## %s\n\nEach cell is %s.\n\n", t.title, strings.Join(names, " / "))
 	printHeader("Work", "Ratio", "Target", "CPU ns a request", "Kernel's share, %", "Thousand requests a second", "p99, ms", "Resident MB")
-	logSum, compared := 0.0, 0
+	var ratios []float64
 	for _, r := range t.rows {
-		ratio, ratioText := r.ratio(t.cost), ""
+		ratio := r.ratio(t.cost)
 		if ratio > 0 {
-			ratioText = fmt.Sprintf("%.2fx", ratio)
-			logSum += math.Log(ratio)
-			compared++
+			ratios = append(ratios, ratio)
 		}
-		printLine(r.name, ratioText, strings.Join(b.verdicts(t, r), "; "), r.figures("%.0f", cpuOf),
+		printLine(r.name, formatRatio(ratio), strings.Join(b.verdicts(t, r), "; "), r.figures("%.0f", cpuOf),
 			r.figures("%.0f", func(s sample) float64 { return s.kernelShare * 100 }),
 			r.figures("%.1f", func(s sample) float64 { return s.perSecond / 1000 }), r.figures("%.2f", p99Of),
 			r.figures("%.0f", func(s sample) float64 { return s.residentBytes / 1e6 }))
 	}
-	if compared < 2 {
+	if len(ratios) < 2 {
 		return
 	}
-	mean := math.Exp(logSum / float64(compared))
-	fmt.Printf("\nGeometric mean of %d rows: %.2fx.", compared, mean)
+	mean := geometricMean(ratios)
+	fmt.Printf("\nGeometric mean of %d rows: %.2fx.", len(ratios), mean)
 	if t.meanMin > 0 {
 		fmt.Printf(" %s.", b.judge(fmt.Sprintf("Target %gx", t.meanMin), mean >= t.meanMin))
 	}
