@@ -18,8 +18,8 @@ import (
 const (
 	// silenceMax is how long a server may take to accept, or to send its next bytes.
 	silenceMax = 30 * time.Second
-	// replyBytesMax allows a first page of the largest elements that Redis takes by default.
-	replyBytesMax = pageFirst << 30
+	// replyBytesMax allows a page with dozens of the largest elements that Redis takes by default.
+	replyBytesMax = 16 << 30
 	readBytes     = 64 << 10
 
 	unknownCommand = "ERR unknown command"

@@ -19,7 +19,7 @@ import (
 const (
 	// A value's first page has pageFirst elements. Pages double up to pageMax
 	// while a reply stays under pageBytes, and shrink when it does not.
-	pageFirst, pageMax, pageBytes = 16, 1024, 256 << 10
+	pageFirst, pageMax, pageBytes = 4, 1024, 256 << 10
 	// roundElements bounds the work that one pipeline asks of a server: about 2 ms.
 	roundElements = 16 << 10
 	// quotedBytesMax keeps a finding to a line.

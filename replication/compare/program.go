@@ -38,6 +38,9 @@ func Main(args []string, stdout, stderr io.Writer) (exitCode int) {
 	flags.DurationVar(&options.Slack, "ttl-slack", 0, "")
 	findingsMax := flags.Uint("max-findings", 100, "")
 	servers, err := parseArguments(flags, args)
+	if err == nil && options.Slack < 0 {
+		err = errors.New("--ttl-slack cannot be negative")
+	}
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Fprint(stdout, usage)
 		return exitEqual
