@@ -33,9 +33,7 @@ func (n names) hasSubcommands(name string) bool { return n[name] }
 // has also accepts whatever looks like a command of the modules that Redis 8's packages load.
 func (n names) has(name string) bool {
 	_, known := n[name]
-	module, rest, _ := strings.Cut(name, ".")
-	return known || rest != "" && !splits(rest) && !strings.Contains(rest, "|") &&
-		slices.Contains([]string{"bf", "cf", "cms", "ft", "_ft", "json", "search", "tdigest", "timeseries", "topk", "ts"}, module)
+	return known || command.ModuleOf(name) != "" && !splits(name) && !strings.Contains(name, "|")
 }
 
 // isModuleCategory recognises the categories that those modules add.

@@ -226,6 +226,10 @@ func (t *Table) Unknown(args [][]byte) error {
 			"'. Try " + strings.ToUpper(string(args[0])) + " HELP.")
 	}
 	message := "ERR unknown command '" + Excerpt(args[0], shownBytesMax) + "'"
+	// It starts as in Redis, since clients probe for features by that.
+	if feature := lackingFeature(strings.ToLower(Excerpt(args[0], shownBytesMax))); feature != "" {
+		return Error(message + ": Kermes does not have " + feature)
+	}
 	if len(args) == 1 {
 		return Error(message)
 	}

@@ -66,6 +66,7 @@ type fullSync struct {
 
 	block, batch     []byte
 	reading, writing bool
+	made             bool // the snapshot
 }
 
 func (r *replica) host() string {

@@ -9,6 +9,9 @@ import (
 )
 
 func (r *replica) stateName() string {
+	if r.full != nil && !r.full.made {
+		return "wait_bgsave" // Even if it is sent while it is made.
+	}
 	return [...]string{awaitingStart: "wait_bgsave", awaitingSnapshot: "wait_bgsave", sendingSnapshot: "send_bulk", online: "online"}[r.state]
 }
 

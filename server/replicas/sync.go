@@ -209,7 +209,7 @@ func (f *Feeder) beginSnapshot(r *replica) []rdb.Field {
 }
 
 func (f *Feeder) endSnapshot(r *replica, s *fullSync, err error) {
-	switch {
+	switch s.made = true; {
 	case r.full != s:
 	case err != nil:
 		f.e.Log.Warningf("SYNC failed for replica %s: %v", r.name(), err)
@@ -232,6 +232,7 @@ func (f *Feeder) endSnapshot(r *replica, s *fullSync, err error) {
 
 func (f *Feeder) finishSnapshot(r *replica) {
 	s := r.full
+	s.made = true // Its last byte may come before the news of that.
 	s.snapshot.Close()
 	f.send(r, []byte(s.mark))
 	if r.SnapshotOnly {

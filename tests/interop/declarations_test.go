@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -62,6 +63,21 @@ func TestCommandsAreDeclaredAsInRedis(t *testing.T) {
 	}
 }
 
+func TestEachOfRedissCommandsIsThereOrRefusedByName(t *testing.T) {
+	kermes, redis := harness.StartKermes(t, harness.Poller).Connect(t), harness.StartPeer(t, harness.Redis).Connect(t)
+	ours, refused := kermes.Call("COMMAND", "LIST").Strings(), map[string]int{}
+	for _, name := range append(redis.Call("COMMAND", "LIST").Strings(), "JSON.SET", "FT.SEARCH", "TS.ADD", "BF.ADD") {
+		if !slices.Contains(ours, name) {
+			_, feature, named := strings.Cut(kermes.Do(name, "k").Text, "ERR unknown command '"+name+"': Kermes does not have ")
+			assert.True(t, named, name)
+			refused[feature]++
+		}
+	}
+	assert.Equal(t, map[string]int{
+		"arrays": 18, "vector sets": 13, "atomic slot migration": 1, "JSON": 1, "search": 1, "time series": 1, "probabilistic data types": 1,
+	}, refused)
+}
+
 func settingsOf(conn harness.Conn) map[string]string {
 	settings := map[string]string{}
 	for pair := range slices.Chunk(conn.Call("CONFIG", "GET", "*").Strings(), 2) {
@@ -101,23 +117,51 @@ func TestSettingsRefuseWhatRedisRefuses(t *testing.T) {
 	}
 }
 
-func TestInfoUsesRedissFieldNames(t *testing.T) {
-	fieldsOf := func(server *harness.Server) (fields []string) {
-		section := ""
-		for line := range strings.Lines(server.Connect(t).Call("INFO").Text) {
-			if name, _, isField := strings.Cut(line, ":"); isField {
-				fields = append(fields, section+" "+name)
-			} else {
-				section = strings.Trim(line, "# \r\n")
-			}
+// infoFields lists "section field", for a server that has a key, a log and a primary or a replica.
+func infoFields(conn harness.Conn) (fields []string) {
+	section := ""
+	for line := range strings.Lines(conn.Call("INFO", "default", "debug").Text) {
+		if name, _, isField := strings.Cut(line, ":"); isField {
+			fields = append(fields, section+" "+name)
+		} else {
+			section = strings.Trim(line, "# \r\n")
 		}
-		return fields
 	}
-	known, ours := fieldsOf(harness.StartPeer(t, harness.Redis)), regexp.MustCompile(`server_name|kermes_|go_|executor_wait_|leases_|delmatch_`)
-	fields := fieldsOf(harness.StartKermes(t, harness.Poller))
-	require.NotEmpty(t, fields)
-	for _, field := range fields {
-		assert.True(t, slices.Contains(known, field) || ours.MatchString(field), field)
+	return fields
+}
+
+// omittedInfoFields are the patterns that the compatibility page lists.
+func omittedInfoFields(t *testing.T) (patterns []string) {
+	page, err := os.ReadFile("../../docs/compatibility.md")
+	require.NoError(t, err)
+	table := regexp.MustCompile("(?s)`INFO` leaves out these fields:\n\n(.*?)\n\n").FindSubmatch(page)
+	require.NotNil(t, table)
+	for _, match := range regexp.MustCompile("`([a-z0-9_*]+)`").FindAllSubmatch(table[1], -1) {
+		patterns = append(patterns, string(match[1]))
+	}
+	return patterns
+}
+
+func TestInfoHasRedissFieldsOrTheDocsSayWhyNot(t *testing.T) {
+	fieldsOfAPair := func(start func(args ...string) *harness.Server) []string {
+		primary := start("--appendonly", "yes", "--repl-diskless-sync-delay", "0")
+		primary.Connect(t).Call("SET", "k", "v")
+		replica := start("--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+		require.NoError(t, replica.AwaitInfo("master_link_status", "up"))
+		return append(infoFields(primary.Connect(t)), infoFields(replica.Connect(t))...)
+	}
+	theirs := fieldsOfAPair(func(args ...string) *harness.Server { return harness.StartPeer(t, harness.Redis, args...) })
+	ours := fieldsOfAPair(func(args ...string) *harness.Server { return harness.StartKermes(t, harness.Poller, args...) })
+	own, omitted := regexp.MustCompile(`server_name|kermes_|go_|executor_wait_|leases_|delmatch_`), omittedInfoFields(t)
+	for _, field := range ours {
+		assert.True(t, slices.Contains(theirs, field) || own.MatchString(field), "Redis lacks %s", field)
+	}
+	for _, field := range theirs {
+		names := func(pattern string) bool {
+			matched, _ := filepath.Match("* "+pattern, field)
+			return matched
+		}
+		assert.True(t, slices.Contains(ours, field) || slices.ContainsFunc(omitted, names), "Kermes lacks %s", field)
 	}
 }
 
