@@ -99,7 +99,9 @@ func (t *target) flush() {
 			_, t.err = t.conn.Write(part)
 		}
 	}
-	t.out = nil
+	if t.out = t.out[:0]; cap(t.out) > 2*writeBytesMax {
+		t.out = nil
+	}
 }
 
 func (t *target) allowTime() (healthy bool) {
@@ -111,7 +113,8 @@ func (t *target) allowTime() (healthy bool) {
 
 // readStatus reads a reply, and reports whether it is a status rather than an error or a failure.
 func (t *target) readStatus() (text string, ok bool) {
-	if !t.allowTime() {
+	// Replies come in bursts, and a deadline costs more than reading one.
+	if arrived, _ := t.in.Peek(t.in.Buffered()); t.err != nil || bytes.IndexByte(arrived, '\n') < 0 && !t.allowTime() {
 		return "", false
 	}
 	var line []byte
