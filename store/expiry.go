@@ -42,7 +42,7 @@ func (s *Store) ownName(e table.Entry) []byte {
 
 func (db *DB) expireEntry(e table.Entry) {
 	name := db.store.ownName(e)
-	k := Key{db: db, name: name, hash: db.keys.Hash(name), entry: e, body: e.Value()}
+	k := Key{db: db, name: name, hash: db.keys.HashOf(name), entry: e, body: e.Value()}
 	k.expire()
 }
 

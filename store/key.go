@@ -32,7 +32,7 @@ func (k *Key) Open(db *DB, name []byte, access Access) {
 	if probe := s.Prefetcher.take(db.keys, name); probe != nil {
 		k.entry, k.hash = probe.Finish(db.keys, name)
 	} else {
-		k.hash = db.keys.Hash(name)
+		k.hash = db.keys.HashOf(name)
 		k.entry = db.keys.Find(name, k.hash)
 	}
 	if k.entry.Exists() {

@@ -93,10 +93,10 @@ func (p *Prefetcher) Add(db *DB, key []byte) {
 		l := &p.lookups[p.count]
 		p.count++
 		l.table, l.key, l.keyLen = db.keys, unsafe.SliceData(key), len(key)
-		if hash := l.table.Hash(key); db.slotLens == nil {
-			l.probe.Start(l.table, hash)
+		if db.slotLens == nil {
+			l.probe.Start(l.table, l.table.Hash(key))
 		} else {
-			l.probe.Aim(hash)
+			l.probe.Aim(l.table.HashOf(key))
 			if p.aimed = append(p.aimed, &l.probe); len(p.aimed) == table.StartBatchMax {
 				p.startAimed()
 			}

@@ -72,7 +72,7 @@ func (db *DB) DropFromSlot(number int, cursor table.Cursor, command string) tabl
 	s.garbage.deferAll = true
 	for _, e := range s.entries {
 		name := s.ownName(e)
-		k := Key{db: db, name: name, hash: db.keys.Hash(name), entry: e, body: e.Value()}
+		k := Key{db: db, name: name, hash: db.keys.HashOf(name), entry: e, body: e.Value()}
 		k.Delete()
 		db.PropagateExpiry(command).Arg(name)
 	}

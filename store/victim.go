@@ -49,7 +49,7 @@ type Victim struct {
 
 // Victim remembers the key as it is now.
 func (k Sampled) Victim() Victim {
-	return Victim{k.db, k.entry.Ref(), k.db.keys.Hash(k.entry.Key()), k.entry.Deadline(), body(k.entry.Value()).access()}
+	return Victim{k.db, k.entry.Ref(), k.db.keys.HashOf(k.entry.Key()), k.entry.Deadline(), body(k.entry.Value()).access()}
 }
 
 // Evict deletes the key and reports whether it did, which it does not if the

@@ -88,7 +88,7 @@ func (t Table) SampleWithDeadline(count int, found []Entry) []Entry {
 func (t Table) Revisit(hash Hash, ref arena.Ref) Entry {
 	if _, _, found := t.search(t.segmentOf(hash), hash, ref); found {
 		// Another key may have taken over the block and the tag.
-		if e := t.entry(ref); t.Hash(e.Key()) == hash {
+		if e := t.entry(ref); t.HashOf(e.Key()) == hash {
 			return e
 		}
 	}

@@ -58,7 +58,7 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 	for ; index < stop; index++ {
 		b := &buckets[index]
 		for used := b.occupied(); used != 0; used = used.rest() {
-			if e := t.entry(b.ref(used.first())); !mixed || t.Hash(e.Key())-from <= end-1-from {
+			if e := t.entry(b.ref(used.first())); !mixed || t.HashOf(e.Key())-from <= end-1-from {
 				found = append(found, e)
 			}
 		}
@@ -73,7 +73,7 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 		t.prefetchEntries(b, keyReach)
 		for used := b.occupied(); used != 0; used = used.rest() {
 			e := t.entry(b.ref(used.first()))
-			hash := t.Hash(e.Key())
+			hash := t.HashOf(e.Key())
 			if hash-from <= end-1-from {
 				found = append(found, e)
 			}
@@ -122,7 +122,7 @@ func (t Table) Expired(now int64, found []Entry) (expired []Entry, examined int,
 // Postpone makes Expired return entries again that it has returned.
 func (t Table) Postpone(entries []Entry) {
 	for _, e := range entries {
-		t.segmentOf(t.Hash(e.Key())).noteDeadline(e.Deadline())
+		t.segmentOf(t.HashOf(e.Key())).noteDeadline(e.Deadline())
 	}
 }
 

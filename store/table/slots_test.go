@@ -36,7 +36,7 @@ func TestKeysOfOneSlotCostNoMoreThanOthers(t *testing.T) {
 	m := newModelledBySlot(t, 9)
 	for i := range count {
 		key := fmt.Appendf(nil, "{tag}%d", i)
-		m.Insert(key, m.Hash(key), NoValue, NoDeadline)
+		m.Insert(key, m.HashOf(key), NoValue, NoDeadline)
 	}
 	const rootBytes = 4 * slot.Count
 	require.Less(t, float64(m.Overhead()-rootBytes)/count, 9.5, "bytes a key")
@@ -82,14 +82,14 @@ func BenchmarkLookup(b *testing.B) {
 			for _, i := range rand.Perm(count) {
 				keys = append(keys, [16]byte(fmt.Appendf(nil, kind.format, i)))
 				key := keys[len(keys)-1][:]
-				t.Insert(key, t.Hash(key), 32, NoDeadline)
+				t.Insert(key, t.HashOf(key), 32, NoDeadline)
 			}
 			rand.Shuffle(count, func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 			var probes [window]Probe
 			var aimed []*Probe
 			for at := 0; b.Loop(); at = (at + window) % count {
 				for i := range probes {
-					probes[i].Aim(t.Hash(keys[at+i][:]))
+					probes[i].Aim(t.HashOf(keys[at+i][:]))
 					if aimed = append(aimed, &probes[i]); len(aimed) == StartBatchMax {
 						t.StartAll(aimed)
 						aimed = aimed[:0]

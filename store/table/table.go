@@ -24,6 +24,7 @@ import (
 
 	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/store/arena"
+	"github.com/kermes-db/kermes/store/invariants"
 )
 
 // Header is a table's state. It holds no Go pointers, so that a collection can
@@ -90,16 +91,30 @@ func (t Table) MeanDeadline() int64 {
 	return int64(mean)
 }
 
-// Hash hashes a key for this table.
+// Hash hashes a key for a table that is not by slot. Unlike HashOf it is inlined.
 func (t Table) Hash(key []byte) Hash {
-	if t.h.bySlot {
-		return Hash(slot.Of(key))<<slotShift | Hash(maphash.Bytes(t.h.seed, key))&(1<<slotShift-1)
+	if invariants.Enabled && t.h.bySlot {
+		panic("table: a plain hash for a table by slot")
 	}
 	return Hash(maphash.Bytes(t.h.seed, key))
 }
 
+// HashOf hashes a key for any table.
+func (t Table) HashOf(key []byte) Hash {
+	hash := Hash(maphash.Bytes(t.h.seed, key))
+	if t.h.bySlot {
+		return Hash(slot.Of(key))<<slotShift | hash&(1<<slotShift-1)
+	}
+	return hash
+}
+
 // Get is Find for callers that have no other use for the hash.
-func (t Table) Get(key []byte) Entry { return t.Find(key, t.Hash(key)) }
+func (t Table) Get(key []byte) Entry {
+	if t.h.bySlot {
+		return t.Find(key, t.HashOf(key))
+	}
+	return t.Find(key, t.Hash(key))
+}
 
 // Find returns the entry of key, or one that does not exist.
 func (t Table) Find(key []byte, hash Hash) Entry {

@@ -62,7 +62,7 @@ func (m *modelled) randomKey(keys int) []byte {
 }
 
 func (m *modelled) put(key []byte) {
-	hash := m.Hash(key)
+	hash := m.HashOf(key)
 	e, old := m.Find(key, hash), m.model[string(key)]
 	inserted := bytes.Repeat([]byte{byte(m.random.Uint32())}, m.random.IntN(1<<m.random.IntN(10)))
 	deadline := int64(m.random.IntN(2) * (1 + m.random.IntN(1000)))
@@ -84,7 +84,7 @@ func (m *modelled) delete(key []byte) {
 	}
 	if e.Exists() {
 		delete(m.model, string(key))
-		m.Delete(e, m.Hash(key))
+		m.Delete(e, m.HashOf(key))
 	}
 }
 
@@ -115,7 +115,7 @@ func (m *modelled) check(table Table) {
 		}
 		if e.HasDeadline() {
 			deadlines, sum = deadlines+1, sum+e.Deadline()
-			require.LessOrEqual(m.t, table.segmentOf(table.Hash(e.Key())).earliest, e.Deadline())
+			require.LessOrEqual(m.t, table.segmentOf(table.HashOf(e.Key())).earliest, e.Deadline())
 		}
 	}
 	require.True(m.t, maps.Equal(m.model, got))
@@ -127,7 +127,7 @@ func (m *modelled) check(table Table) {
 func (m *modelled) fill(count int) {
 	for i := range count {
 		key := strconv.AppendInt(nil, int64(i), 10)
-		m.Insert(key, m.Hash(key), 0, NoDeadline)
+		m.Insert(key, m.HashOf(key), 0, NoDeadline)
 		m.model[string(key)] = record{}
 	}
 }
@@ -257,7 +257,7 @@ func TestOverheadIsLevelAcrossADoubling(t *testing.T) {
 	m := newModelled(t, 6)
 	for i := range 600_000 {
 		key := strconv.AppendInt(nil, int64(i), 10)
-		m.Insert(key, m.Hash(key), NoValue, NoDeadline)
+		m.Insert(key, m.HashOf(key), NoValue, NoDeadline)
 		if i >= 300_000 && i%30_000 == 0 {
 			require.Less(t, float64(m.Overhead())/float64(i), 9.5, "bytes a key at %d keys", i)
 		}
@@ -270,7 +270,7 @@ func TestProbeFindsNearlyEveryKey(t *testing.T) {
 	hits := 0
 	for e := range m.All {
 		var p Probe
-		p.Start(m.Table, m.Hash(e.Key()))
+		p.Start(m.Table, m.HashOf(e.Key()))
 		for again := true; again; {
 			again = p.Step(m.Table)
 		}
@@ -288,7 +288,7 @@ func TestCompactMovesEverythingInBoundedSteps(t *testing.T) {
 	table := Init(a, &Header{})
 	for i := range count {
 		key := []byte{byte(i), byte(i >> 8)}
-		table.Insert(key, table.Hash(key), valueBytes, NoDeadline)
+		table.Insert(key, table.HashOf(key), valueBytes, NoDeadline)
 	}
 	slabs := a.BeginCompaction(true)
 	for done := false; !done; {
