@@ -74,10 +74,7 @@ func (f *Feeder) admit(failoverID string) (*replica, error) {
 	if peer := f.peers[c]; peer != nil {
 		r.Peer = *peer
 	}
-	switch {
-	case (r.NoKeys || r.NoLibraries) && !r.SnapshotOnly:
-		return nil, command.Error("ERR A filtered snapshot cannot be followed by the stream: send REPLCONF rdb-only 1")
-	case c.Is(client.Subscribed):
+	if c.Is(client.Subscribed) {
 		return nil, command.Error("ERR A subscriber cannot become a replica")
 	}
 	f.e.Log.Noticef("Replica %s asks for synchronization", r.name())
