@@ -15,6 +15,11 @@ type Compaction struct {
 	ready  bool
 	missed int64
 
+	// The thousands of segments of a keyspace by slot grow in step, and leave sparse
+	// slabs behind in each size class. They go first, which often spares the walk.
+	inBuckets bool
+	segmentAt int
+
 	tableAt int // two for each database, and two for the scratch one
 	cursor  table.Cursor
 
@@ -28,7 +33,7 @@ type Compaction struct {
 // BeginCompaction starts a walk; one runs at a time. With all it moves
 // everything, which is for tests.
 func (s *Store) BeginCompaction(all bool) *Compaction {
-	return &Compaction{store: s, slabs: s.Arena.BeginCompaction(all)}
+	return &Compaction{store: s, slabs: s.Arena.BeginCompaction(all), inBuckets: s.BySlot()}
 }
 
 // Missed is the bytes of the slabs that a finished walk should have emptied and did not.
@@ -49,6 +54,12 @@ func (c *Compaction) Step() (done bool) {
 	switch {
 	case !c.ready:
 		c.ready = c.slabs.Plan()
+	case c.inBuckets:
+		c.segmentAt = c.db().keys.CompactBuckets(c.segmentAt)
+		if c.inBuckets = c.segmentAt != 0; !c.inBuckets && c.slabs.NearlyDone() {
+			c.missed = c.slabs.End()
+			return true
+		}
 	case c.nameAt < len(c.nameEnds):
 		c.stepInBox()
 	case c.tableAt/2 <= len(c.store.dbs):

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,4 +52,17 @@ func TestSlotsAreCountedListedAndDroppedUnderAnyChange(t *testing.T) {
 		drop(tagged)
 		require.Equal(t, total, db.Len())
 	}
+}
+
+func TestGrowingSlotsAreCompactedWithoutAWalkOfTheKeys(t *testing.T) {
+	s := storetest.NewBySlot(t, str.Type{})
+	for i := range 400_000 {
+		set(s.DBs()[0], strconv.Itoa(i), "", store.NoDeadline)
+	}
+	before, steps := s.Arena.Reclaimable(), 0
+	for compaction := s.BeginCompaction(false); !compaction.Step(); {
+		steps++
+	}
+	require.Less(t, s.Arena.Reclaimable(), before/2)
+	require.Less(t, steps, 100)
 }

@@ -38,6 +38,7 @@ type Compaction struct {
 	draining []uint32
 	// toMove is the bytes in those slabs, and movedBefore the arena's count at the start.
 	toMove, movedBefore int64
+	chosen              int64 // the slabs' own size
 }
 
 // BeginCompaction returns a round that has yet to Plan. With all, every slab is
@@ -92,6 +93,7 @@ func (c *Compaction) consider(slab *page, class *class) {
 		return
 	}
 	c.toMove += int64(slab.live) * int64(class.size)
+	c.chosen += int64(slab.pages) * pageSize
 	slab.draining, c.draining = true, append(c.draining, slab.number)
 }
 
@@ -109,6 +111,18 @@ func (a *Arena) eachSlab(index int, visit func(*page, *class)) {
 // Progress goes from 0 to at most 1 as the blocks are moved.
 func (c *Compaction) Progress() float64 {
 	return min(float64(c.arena.relocatedBytes-c.movedBefore)/float64(c.toMove+1), 1)
+}
+
+// NearlyDone reports whether the slabs that have yet to empty are a small part of those that were chosen.
+func (c *Compaction) NearlyDone() bool {
+	const leftShareMax = 4 // one part in so many
+	var left int64
+	for _, number := range c.draining {
+		if slab := c.arena.page(number); slab.draining {
+			left += int64(slab.pages) * pageSize
+		}
+	}
+	return !c.all && left <= c.chosen/leftShareMax
 }
 
 // End opens the draining slabs that still hold something, and returns their size.

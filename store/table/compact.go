@@ -41,3 +41,18 @@ func (t Table) Compact(cursor Cursor, visit func(old, current Entry)) Cursor {
 	}
 	return Cursor(s.firstHash(index) >> cursorShift)
 }
+
+// CompactBuckets is Compact for the buckets alone, which reads no entry. It takes
+// some segments from a number on, and returns the number of the rest, or 0.
+func (t Table) CompactBuckets(number int) int {
+	const segmentsMax = 1 << 10
+	a, segments := t.arena, t.segments()
+	end, bytesEnd := min(number+segmentsMax, len(segments)), a.RelocatedBytes()+compactBytes
+	for ; number < end && a.RelocatedBytes() < bytesEnd; number++ {
+		segments[number].buckets = a.Relocate(segments[number].buckets)
+	}
+	if number >= len(segments) {
+		return 0
+	}
+	return number
+}

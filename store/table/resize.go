@@ -28,7 +28,7 @@ func (t Table) grow(s *segment) {
 	// Counted rather than assumed to be half: deleting in scan order skews a segment.
 	upperBit, upperCount := Hash(1)<<(63-s.depth), 0
 	for e := range t.entriesOf(s) {
-		upperCount += int(t.HashOf(e.Key()) >> (63 - s.depth) & 1)
+		upperCount += int(t.hashIn(s, e) >> (63 - s.depth) & 1)
 	}
 	t.split(s, t.grownBuckets(int(s.count)-upperCount, s.start), t.grownBuckets(upperCount, s.start|upperBit))
 }
@@ -44,7 +44,7 @@ func (t Table) rebuild(s *segment, bucketCount int) {
 func (t Table) drain(s, lower, upper *segment) {
 	halves := [2]*segment{lower, upper}
 	for e := range t.entriesOf(s) {
-		hash := t.HashOf(e.Key())
+		hash := t.hashIn(s, e)
 		t.place(halves[hash>>(63-s.depth)&1], hash, e.ref, e.Deadline())
 	}
 	if t.arena.Free(s.buckets); t.h.bySlot {

@@ -58,7 +58,7 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 	for ; index < stop; index++ {
 		b := &buckets[index]
 		for used := b.occupied(); used != 0; used = used.rest() {
-			if e := t.entry(b.ref(used.first())); !mixed || t.HashOf(e.Key())-from <= end-1-from {
+			if e := t.entry(b.ref(used.first())); !mixed || t.hashIn(s, e)-from <= end-1-from {
 				found = append(found, e)
 			}
 		}
@@ -73,7 +73,7 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 		t.prefetchEntries(b, keyReach)
 		for used := b.occupied(); used != 0; used = used.rest() {
 			e := t.entry(b.ref(used.first()))
-			hash := t.HashOf(e.Key())
+			hash := t.hashIn(s, e)
 			if hash-from <= end-1-from {
 				found = append(found, e)
 			}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"hash/maphash"
 	"slices"
 	"unsafe"
 
@@ -51,6 +52,21 @@ func (t Table) slotHeader() *SlotHeader { return (*SlotHeader)(unsafe.Pointer(t.
 
 // Slot is the key's, if the hash is from a table by slot.
 func (h Hash) Slot() int { return int(h >> slotShift) }
+
+// hashIn is HashOf for an entry of a known segment, which usually tells the slot.
+func (t Table) hashIn(s *segment, e Entry) Hash {
+	key := e.Key()
+	hash := Hash(maphash.Bytes(t.h.seed, key))
+	switch {
+	case !t.h.bySlot:
+		return hash
+	case s.depth < slot.Bits:
+		return hash.inSlot(slot.Of(key))
+	}
+	return hash.inSlot(s.start.Slot())
+}
+
+func (h Hash) inSlot(number int) Hash { return Hash(number)<<slotShift | h&(1<<slotShift-1) }
 
 func (t Table) bucketsMax(depth uint8) int {
 	if t.h.bySlot && depth < slot.Bits {

@@ -103,7 +103,7 @@ func (t Table) Hash(key []byte) Hash {
 func (t Table) HashOf(key []byte) Hash {
 	hash := Hash(maphash.Bytes(t.h.seed, key))
 	if t.h.bySlot {
-		return Hash(slot.Of(key))<<slotShift | hash&(1<<slotShift-1)
+		return hash.inSlot(slot.Of(key))
 	}
 	return hash
 }
