@@ -3,6 +3,7 @@ package slot
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // SetBytes is the size of a Set as a bitmap, which has slot 0 in the lowest bit of its first byte.
@@ -64,8 +65,10 @@ func (s *Set) next(from int, flip uint64) int {
 
 // AppendBitmap appends SetBytes bytes.
 func (s *Set) AppendBitmap(dst []byte) []byte {
+	dst = slices.Grow(dst, SetBytes)[:len(dst)+SetBytes]
+	bitmap := (*[SetBytes]byte)(dst[len(dst)-SetBytes:])
 	for i := range s {
-		dst = binary.LittleEndian.AppendUint64(dst, s[i])
+		binary.LittleEndian.PutUint64(bitmap[8*i:], s[i])
 	}
 	return dst
 }

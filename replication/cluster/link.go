@@ -10,6 +10,9 @@ import (
 // all others for a moment, so it is twice the size of the largest clusters in use.
 const strangersMax = 2048
 
+// reusedBytesMax is the size from which a publication is worth sharing among links, rather than copying for each.
+const reusedBytesMax = 16 << 10
+
 // Link is one connection of the bus.
 type Link struct {
 	// Member is nil while an inbound link's node is unknown.
@@ -75,28 +78,41 @@ func (n *Node) adopt(link *Link, m *Member) {
 	link.Member, m.In = m, link
 }
 
-// message returns one with this node's header.
+// message returns one with this node's header. It is short enough to be inlined, which keeps that off the heap.
 func (n *Node) message(kind wire.Type) *wire.Message {
+	m := &wire.Message{Type: kind}
+	n.sign(m)
+	return m
+}
+
+func (n *Node) sign(m *wire.Message) {
 	me := n.me
-	m := &wire.Message{
-		Type: kind, Sender: me.ID, Address: n.settings.Address, Flags: me.Flags, Claim: me.Leader().Claim,
-		CurrentEpoch: n.currentEpoch, Offset: n.data.Offset, Down: !n.up, Paused: n.handover.successor != nil,
-	}
+	m.Sender, m.Address, m.Flags, m.Claim = me.ID, n.settings.Address, me.Flags, me.Leader().Claim
+	m.CurrentEpoch, m.Offset, m.Down, m.Paused = n.currentEpoch, n.data.Offset, !n.up, n.handover.successor != nil
 	if me.Primary != nil {
 		m.Primary = me.Primary.ID
 	}
-	return m
+}
+
+func (n *Node) encode(m *wire.Message) Packet {
+	if len(n.encoded)+len(m.Channel)+len(m.Payload) > reusedBytesMax {
+		return Packet{Bytes: m.Append(nil), Lasting: true}
+	}
+	start := len(n.encoded)
+	n.encoded = m.Append(n.encoded)
+	return Packet{Bytes: n.encoded[start:]}
 }
 
 // send drops the message if the link is not up. The protocol repeats all that matters.
 func (n *Node) send(link *Link, m *wire.Message) {
 	if link != nil && link.Connected {
-		n.post(link, m.Type, m.Encode())
+		n.post(link, m.Type, n.encode(m))
 	}
 }
 
-func (n *Node) post(link *Link, kind wire.Type, encoded []byte) {
-	n.work.Send = append(n.work.Send, Packet{link, encoded})
+func (n *Node) post(link *Link, kind wire.Type, packet Packet) {
+	packet.Link = link
+	n.work.Send = append(n.work.Send, packet)
 	n.Stats.Sent[kind]++
 }
 
@@ -115,17 +131,17 @@ func (n *Node) addressed(m *Member, to audience) bool {
 }
 
 func (n *Node) broadcast(to audience, message *wire.Message) {
-	var encoded []byte
+	var packet Packet
 	for _, m := range n.members {
 		switch {
 		case !n.addressed(m, to):
 		case m.antique && message.Type.IsHeartbeat():
 			n.send(m.Out, n.heartbeat(message.Type, m))
 		default:
-			if encoded == nil {
-				encoded = message.Encode()
+			if packet.Bytes == nil {
+				packet = n.encode(message)
 			}
-			n.post(m.Out, message.Type, encoded)
+			n.post(m.Out, message.Type, packet)
 		}
 	}
 }

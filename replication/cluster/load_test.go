@@ -115,6 +115,6 @@ func FuzzLoad(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, string(n.File()), string(again.File()))
 		n.Tick()
-		require.NoError(t, new(wire.Message).Decode(n.heartbeat(wire.Ping, nil).Encode()))
+		require.NoError(t, new(wire.Message).Decode(n.heartbeat(wire.Ping, nil).Append(nil)))
 	})
 }

@@ -83,6 +83,8 @@ const (
 type Packet struct {
 	Link  *Link
 	Bytes []byte
+	// Lasting marks a large one. The others' bytes are reused at the next event, like Work.Send itself.
+	Lasting bool
 }
 
 // Work is what the shell has to do, in the order of the fields. Besides, it keeps
@@ -141,6 +143,7 @@ type Node struct {
 	stateStale          bool
 	audience            audience
 	work                Work
+	encoded             []byte // of the packets in work
 }
 
 // New returns a primary that has no slots and knows nobody.
@@ -202,7 +205,7 @@ func (n *Node) Work() Work {
 	}
 	n.sendAnnouncements()
 	work := n.work
-	n.work = Work{}
+	n.work, n.encoded = Work{Send: work.Send[:0]}, n.encoded[:0]
 	return work
 }
 

@@ -276,6 +276,15 @@ func TestAStallIsNotBlamedOnOthers(t *testing.T) {
 	}
 }
 
+func TestPublishingAllocatesNothing(t *testing.T) {
+	h, text := form(t, 1, 3, 0).hosts[0], []byte("news")
+	assert.Zero(t, testing.AllocsPerRun(100, func() {
+		if h.Publish(wire.Publish, text, text); len(h.Work().Send) != 2 {
+			t.Fatal("it was not sent to both other nodes")
+		}
+	}))
+}
+
 func TestStrangersAreBounded(t *testing.T) {
 	h := newWorld(t, 1).add()
 	first := h.Accepted("10.0.1.1", h.ip)

@@ -204,10 +204,10 @@ func (h *host) settle() {
 }
 
 func (h *host) transmit(packet Packet) {
-	w, onDisk := h.world, h.onDisk
+	w, onDisk, data := h.world, h.onDisk, slices.Clone(packet.Bytes)
 	h.ends[packet.Link].transmit(func(peer *end) {
 		m := &w.message
-		if err := m.Decode(packet.Bytes); err != nil {
+		if err := m.Decode(data); err != nil {
 			w.t.Fatal(err)
 		}
 		if m.Flags&wire.Primary != 0 && m.Claim.Epoch > onDisk.own || m.Type == wire.VoteRequest && m.CurrentEpoch > onDisk.current {

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/replication/cluster"
@@ -49,6 +50,7 @@ type Bus struct {
 	conns    map[*cluster.Link]*conn
 	unsent   []*conn // those with messages that their writers have not been told of
 	incoming wire.Message
+	pool     resp.Pool
 	inbox    inbox
 	started  chan struct{}
 	closing  context.Context
@@ -261,6 +263,7 @@ func (b *Bus) settle() {
 			b.send(packet)
 		}
 	}
+	clear(work.Send)
 	for _, link := range work.Close {
 		b.conns[link].stop()
 		delete(b.conns, link)

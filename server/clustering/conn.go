@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/replication/cluster"
 	"github.com/kermes-db/kermes/replication/cluster/wire"
 )
@@ -18,8 +19,17 @@ import (
 // it. It grows beyond readBytesMax only as a larger message really arrives.
 const readBytesMin, readBytesMax = 4 << 10, 256 << 10
 
-// messagesPerWrite small messages fill a socket's usual buffer.
-const messagesPerWrite = 64
+// readBufferLife is how long a grown buffer stays after it was last filled.
+const readBufferLife = time.Second
+
+// chunkBytes is how much of a burst of small messages goes out in one write.
+const chunkBytes = 256 << 10
+
+// chunk is messages to send. It has no buffer if it is one large message that links share.
+type chunk struct {
+	data   []byte
+	buffer *resp.Buffer
+}
 
 // conn is a link's socket.
 type conn struct {
@@ -33,7 +43,7 @@ type conn struct {
 	taken   chan struct{} // tells the reader that its buffer is free
 
 	mu      sync.Mutex
-	queue   net.Buffers
+	queue   []chunk
 	queued  atomic.Int64 // bytes, with those being written
 	bell    chan struct{}
 	pending bool // whether it is in Bus.unsent
@@ -45,13 +55,24 @@ func (b *Bus) newConn() *conn {
 	return c
 }
 
-func (c *conn) enqueue(message []byte) {
+func (c *conn) enqueue(packet cluster.Packet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.alive.Err() == nil {
-		c.queue = append(c.queue, message)
-		c.count(len(message))
+	if c.alive.Err() != nil {
+		return
 	}
+	size := len(packet.Bytes)
+	if c.count(size); packet.Lasting {
+		c.queue = append(c.queue, chunk{data: packet.Bytes[:size:size]})
+		return
+	}
+	last := len(c.queue) - 1
+	if last < 0 || cap(c.queue[last].data)-len(c.queue[last].data) < size {
+		// Chunks grow with the queue, so that one heartbeat to each of many nodes takes little.
+		buffer := c.bus.pool.Get(max(size, min(4*(int(c.queued.Load())-size), chunkBytes)))
+		c.queue, last = append(c.queue, chunk{buffer.Bytes[:0], buffer}), last+1
+	}
+	c.queue[last].data = append(c.queue[last].data, packet.Bytes...)
 }
 
 func (c *conn) count(bytes int) {
@@ -83,18 +104,19 @@ func (c *conn) serve(stream net.Conn) error {
 }
 
 func (c *conn) write(stream net.Conn) {
+	var batch []chunk
 	for c.await(c.bell) {
 		c.mu.Lock()
-		batch := c.queue
-		c.queue = nil
+		batch, c.queue = c.queue, batch[:0]
 		c.mu.Unlock()
-		// In parts, so that what the peer has taken stops counting against the limit.
-		for part := range slices.Chunk(batch, messagesPerWrite) {
-			written, err := part.WriteTo(stream)
-			if c.count(-int(written)); err != nil {
+		for i, part := range batch {
+			if _, err := stream.Write(part.data); err != nil {
 				c.stop()
 				break
 			}
+			c.count(-len(part.data))
+			part.buffer.Release()
+			batch[i] = chunk{}
 		}
 	}
 	c.mu.Lock()
@@ -116,6 +138,7 @@ func (c *conn) await(signal <-chan struct{}) bool {
 // read hands whole messages to the executor, and waits until it is done with them.
 func (c *conn) read(stream net.Conn) error {
 	var buffer []byte
+	var filledAt time.Time
 	resize := func(size int) {
 		if size != cap(buffer) {
 			c.bus.linkBytes.Add(int64(size - cap(buffer)))
@@ -145,8 +168,9 @@ func (c *conn) read(stream net.Conn) error {
 			return malformed(errors.New("it is too large for one from an unknown node"))
 		case filled == cap(buffer):
 			resize(min(2*filled, max(next, readBytesMax)))
-		case len(buffer) == 0 && filled < cap(buffer)/4:
-			resize(max(readBytesMin, min(2*filled, readBytesMax)))
+			filledAt = time.Now()
+		case len(buffer) == 0 && time.Since(filledAt) > readBufferLife:
+			resize(readBytesMin)
 		}
 	}
 }

@@ -220,7 +220,7 @@ func (b *Bus) send(packet cluster.Packet) {
 		b.overflow(c)
 		return
 	}
-	if c.enqueue(packet.Bytes); !c.pending {
+	if c.enqueue(packet); !c.pending {
 		c.pending, b.unsent = true, append(b.unsent, c)
 	}
 }

@@ -228,7 +228,7 @@ func newFakeNode(t *testing.T, conn net.Conn, err error) fakeNode {
 }
 
 func fakeMessage(kind wire.Type) []byte {
-	return (&wire.Message{Type: kind, Sender: wire.ID([]byte(filler(40))), Flags: wire.Primary, Channel: []byte("b")}).Encode()
+	return (&wire.Message{Type: kind, Sender: wire.ID([]byte(filler(40))), Flags: wire.Primary, Channel: []byte("b")}).Append(nil)
 }
 
 func (f fakeNode) send(data []byte) {

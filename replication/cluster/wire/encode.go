@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 const (
@@ -64,11 +65,11 @@ func markIf(set bool, mark byte) byte {
 	return 0
 }
 
-// Encode returns the message's bytes.
-func (m *Message) Encode() []byte {
+// Append appends the message's bytes.
+func (m *Message) Append(dst []byte) []byte {
 	const usualRestBytes = 128
 	extensions, extensionCount := m.extensions()
-	o := make(output, 0, headerBytes+len(m.Gossip)*gossipBytes+len(m.Channel)+len(m.Payload)+usualRestBytes)
+	o := output(slices.Grow(dst, headerBytes+len(m.Gossip)*gossipBytes+len(m.Channel)+len(m.Payload)+usualRestBytes))
 	o = append(o, signature...)
 	o.zeros(4)
 	o.u16(version)
@@ -107,7 +108,7 @@ func (m *Message) Encode() []byte {
 		o.id(m.Subject)
 		o = m.SubjectClaim.Slots.AppendBitmap(o)
 	}
-	binary.BigEndian.PutUint32(o[len(signature):], uint32(len(o)))
+	binary.BigEndian.PutUint32(o[len(dst)+len(signature):], uint32(len(o)-len(dst)))
 	return o
 }
 

@@ -37,13 +37,13 @@ func sample(kind Type) *Message {
 func TestEachTypeSurvivesTheWire(t *testing.T) {
 	for kind := range TypeCount {
 		var got Message
-		require.NoError(t, got.Decode(sample(kind).Encode()), kind)
+		require.NoError(t, got.Decode(sample(kind).Append(nil)), kind)
 		assert.Equal(t, sample(kind), &got)
 	}
 }
 
 func TestFieldsAreWhereRedisHasThem(t *testing.T) {
-	data := string(sample(Meet).Encode())
+	data := string(sample(Meet).Append(nil))
 	for offset, want := range map[int]string{
 		0: "RCmb", 8: "\x00\x01\x00\x01\x00\x02\x00\x01", 23: "\x05", 31: "\x04", 39: "\x06aaa", 80: "\x00\x02\x00",
 		2128: "bbb", 2168: "192.0.2.1\x00", 2214: "\x00\x04", 2246: "\x00\x02\x00\x03\x00\x12\x01\x05\x00\x00ccc",
@@ -60,7 +60,7 @@ func withLength(data []byte) []byte {
 }
 
 func extended(kind uint16, content string) []byte {
-	o := output(sample(Ping).Encode())
+	o := output(sample(Ping).Append(nil))
 	o.extension(kind, content)
 	o[2215]++
 	return withLength(o)
@@ -87,7 +87,7 @@ func TestAMessageOfTheWrongLengthIsRefused(t *testing.T) {
 		if kind == Module {
 			continue
 		}
-		data := sample(kind).Encode()
+		data := sample(kind).Append(nil)
 		assert.ErrorIs(t, new(Message).Decode(withLength(append(slices.Clone(data), 0))), errLength, kind)
 		for length := range len(data) {
 			if short := slices.Clone(data[:length]); length < 8 {
@@ -112,7 +112,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{Ping, 2363, "\x00", errLength}, {Ping, 2363, "\x17", errLength}, {Ping, 2360, "\xff", errLength},
 		{Ping, 2365, "\x03", errLength}, {Publish, 2256, "\xff\xff\xff\xff\x00\x00\x00\x08", errLength},
 	} {
-		data := sample(c.kind).Encode()
+		data := sample(c.kind).Append(nil)
 		copy(data[c.offset:], c.bytes)
 		assert.ErrorIs(t, new(Message).Decode(data), c.want, "%q at %d", c.bytes, c.offset)
 	}
@@ -120,7 +120,7 @@ func TestFaultsAreNamed(t *testing.T) {
 
 func TestOnlyPublicationsMayBeLarge(t *testing.T) {
 	for kind, allowed := range map[Type]bool{Ping: false, Update: false, Publish: true, PublishShard: true} {
-		prefix := sample(kind).Encode()[:PrefixBytes]
+		prefix := sample(kind).Append(nil)[:PrefixBytes]
 		binary.BigEndian.PutUint32(prefix[4:], ControlBytesMax+1)
 		_, err := Length(prefix)
 		assert.Equal(t, allowed, err == nil, kind)
@@ -131,7 +131,7 @@ func TestOnlyPublicationsMayBeLarge(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	const slotsStart, slotsEnd = 80, 2128
 	for kind := range TypeCount {
-		data := sample(kind).Encode()
+		data := sample(kind).Append(nil)
 		f.Add(data[:slotsStart], data[slotsEnd:])
 	}
 	f.Fuzz(func(t *testing.T, before, after []byte) {
@@ -139,7 +139,7 @@ func FuzzDecode(f *testing.F) {
 		if m.Decode(withLength(slices.Concat(before, make([]byte, slotsEnd-slotsStart), after))) != nil {
 			return
 		}
-		require.NoError(t, again.Decode(m.Encode()))
+		require.NoError(t, again.Decode(m.Append(nil)))
 		require.Equal(t, m, again)
 	})
 }
