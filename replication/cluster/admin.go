@@ -38,19 +38,20 @@ var errTargetIsReplica = errors.New("Target node is not a master")
 
 // Migrate is CLUSTER SETSLOT MIGRATING.
 func (n *Node) Migrate(number int, target *Member) error {
-	return n.openSlot(n.migrating, number, target)
+	return n.openSlot(n.migrating, number, target, SaveFirst)
 }
 
-// Import is CLUSTER SETSLOT IMPORTING.
+// Import is CLUSTER SETSLOT IMPORTING. It need not wait for the disk, because Shelter restores it if any key has arrived.
 func (n *Node) Import(number int, source *Member) error {
-	return n.openSlot(n.importing, number, source)
+	return n.openSlot(n.importing, number, source, SaveSoon)
 }
 
-func (n *Node) openSlot(marks map[int]*Member, number int, other *Member) error {
+func (n *Node) openSlot(marks map[int]*Member, number int, other *Member, urgency Urgency) error {
 	if !other.Is(wire.Primary) {
 		return errTargetIsReplica
 	}
 	n.mark(marks, number, other)
+	n.changed(urgency)
 	return nil
 }
 
@@ -58,6 +59,7 @@ func (n *Node) openSlot(marks map[int]*Member, number int, other *Member) error 
 func (n *Node) Stabilize(number int) {
 	n.mark(n.migrating, number, nil)
 	n.mark(n.importing, number, nil)
+	n.changed(SaveFirst)
 }
 
 // Give is CLUSTER SETSLOT NODE.
@@ -71,8 +73,10 @@ func (n *Node) Give(number int, owner *Member, hasKeys bool) error {
 	case !hasKeys:
 		n.mark(n.migrating, number, nil)
 	}
+	if n.owners[number] != owner { // Mostly the new owner has been quicker.
+		n.changed(SaveFirst)
+	}
 	n.assign(number, owner)
-	n.changed(SaveFirst)
 	if leaves && !n.me.votes() && n.settings.ReplicaMigration {
 		n.followSlots(owner)
 	}
@@ -166,6 +170,7 @@ func (n *Node) Shelter(number int) {
 	case owner == nil:
 		n.log.Noticef("Slot %d has keys here and no owner, so this node takes it.", number)
 		n.assign(number, n.me)
+		n.changed(SaveFirst)
 	default:
 		n.log.Noticef("Slot %d has keys here but belongs to %s, so it is marked as importing.", number, owner)
 		n.mark(n.importing, number, owner)

@@ -247,9 +247,7 @@ func TestASlotThatIsTakenIsReportedLost(t *testing.T) {
 	target.must(func() error { return target.Import(5, target.view(source)) })
 	target.must(func() error { return target.Give(5, target.me, true) })
 	source.Receive(source.view(target).In, target.heartbeat(wire.Pong, nil))
-	work := source.Work()
-	assert.Equal(t, []int{5}, work.Lost)
-	assert.Equal(t, SaveFirst, work.Save)
+	assert.Equal(t, []int{5}, source.Work().Lost)
 }
 
 func TestAHeartbeatFromBeforeAFailoverDoesNotUndoIt(t *testing.T) {

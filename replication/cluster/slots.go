@@ -24,11 +24,8 @@ func (n *Node) assign(number int, owner *Member) {
 			owner.Flags |= wire.WantsReplicas
 		}
 	}
-	if old == n.me || owner == n.me {
-		n.changed(SaveFirst)
+	if n.changed(SaveSoon); old == n.me || owner == n.me {
 		n.announce(everyone)
-	} else {
-		n.changed(SaveSoon)
 	}
 }
 
@@ -47,7 +44,7 @@ func (n *Node) mark(marks map[int]*Member, number int, other *Member) {
 		delete(marks, number)
 	}
 	n.work.Moved = append(n.work.Moved, number)
-	n.changed(SaveFirst)
+	n.changed(SaveSoon)
 }
 
 // unmark ends the migrations to and from some members.

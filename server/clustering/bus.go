@@ -211,8 +211,8 @@ func (b *Bus) observe() {
 	if !loading { // A replica at offset 0 is not offered to clients.
 		data.Offset = b.roles.Offset()
 	}
-	if heard := cmp.Or(link.LastHeard, link.DownSince); !heard.IsZero() {
-		data.HeardAt = b.millis(heard)
+	if !link.DataFrom.IsZero() {
+		data.HeardAt = b.millis(link.DataFrom)
 	}
 	b.node.Observe(b.now(), data)
 }

@@ -20,7 +20,7 @@ const shownBytesMax = 128
 
 type handler = func(*command.Call) error
 
-// change replies OK for a handler that does not reply, once its change is on disk.
+// change replies OK for a handler that does not reply, once what has to be on disk is there.
 func (b *Bus) change(run handler) handler {
 	return func(c *command.Call) error {
 		if err := run(c); err != nil {

@@ -224,6 +224,7 @@ func (a *attempt) loadSnapshot(snapshot io.Reader, size int64, plan transfer) (d
 // dropData leaves the files as they are: until new ones are written, a restart finds the old data.
 func (n *Node) dropData() {
 	n.feeder.ForgetHistory()
+	n.dataFrom = time.Time{}
 	n.keeper.Suspend()
 	n.saver.Exchange(n.e.Store.Sibling())
 	n.e.Scripts.FlushLibraries()

@@ -217,7 +217,7 @@ func (n *Node) disconnect() {
 		n.feeder.Halt()
 		l.Client.Conn.Tee = nil
 		l.Client.Close()
-		n.link, n.downSince = nil, time.Now()
+		n.link, n.downSince, n.dataFrom = nil, time.Now(), l.heard
 	}
 	n.attempt = nil
 	n.publishRole()

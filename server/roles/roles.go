@@ -39,6 +39,7 @@ type Node struct {
 	goroutines sync.WaitGroup
 
 	downSince time.Time
+	dataFrom  time.Time // see Link
 	failover  failover
 	local     localDeadlines
 	stats     stats
@@ -214,7 +215,7 @@ func (n *Node) ForgetHistory() {
 }
 
 func (n *Node) endDownTime() {
-	if !n.downSince.IsZero() {
+	if n.dataFrom = (time.Time{}); !n.downSince.IsZero() {
 		n.stats.downTime, n.downSince = n.stats.downTime+time.Since(n.downSince), time.Time{}
 	}
 }
@@ -233,14 +234,16 @@ type Link struct {
 	Following, Up bool
 	// LastHeard is set while the link is up. DownSince is zero if it never was.
 	LastHeard, DownSince time.Time
+	// DataFrom is when the data was last known to be the primary's, or zero if it is no whole copy.
+	DataFrom time.Time
 }
 
 // Link says how the server stands with its primary.
 func (n *Node) Link() Link {
 	if n.link == nil {
-		return Link{Following: n.following(), DownSince: n.downSince}
+		return Link{Following: n.following(), DownSince: n.downSince, DataFrom: n.dataFrom}
 	}
-	return Link{Following: true, Up: true, LastHeard: n.link.heard}
+	return Link{Following: true, Up: true, LastHeard: n.link.heard, DataFrom: n.link.heard}
 }
 
 func (n *Node) admitReplica(failoverID string) error {
