@@ -87,9 +87,10 @@ type interpreter struct {
 	body      func()
 	interrupt func() error
 
-	run     run
-	loading *loading
-	caller  caller
+	run      run
+	loading  *loading
+	caller   caller
+	debugger *debugger // Nil unless the run is being debugged.
 }
 
 // A run is one call of a program.

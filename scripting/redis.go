@@ -72,13 +72,12 @@ func (e *Engine) membersWhileRunning() []vm.Member {
 	}
 }
 
-// membersOfScripts are relics. Effects are always what is replicated, and with no
-// debugger attached the other two do nothing in Redis either.
+// membersOfScripts are the debugger's, and a relic: effects are always what is replicated.
 func (e *Engine) membersOfScripts() []vm.Member {
 	return []vm.Member{
 		e.m.Builtin("replicate_commands", func(m *vm.Machine) int { return m.Return(lua.LTrue) }),
-		e.m.Builtin("breakpoint", func(m *vm.Machine) int { return m.Return(lua.LFalse) }),
-		e.m.Builtin("debug", func(*vm.Machine) int { return 0 }),
+		e.m.Builtin("breakpoint", e.breakpoint),
+		e.m.Builtin("debug", e.debug),
 	}
 }
 
@@ -165,6 +164,9 @@ func (e *Engine) command() (reply lua.LValue, ok bool) {
 	}
 	c.tape.Reset()
 	e.host.Call(args, &c.writer)
+	if d := e.debugger; d != nil && d.stepping && !c.tape.Overflowed() {
+		d.showCommand(args, &c.tape)
+	}
 	clear(args)
 	text.Release()
 	if c.tape.Overflowed() {

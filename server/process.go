@@ -83,7 +83,10 @@ func (p *process) Apply(setting string) error {
 	case setting == "port", setting == "bind", setting == "http-port", strings.HasPrefix(setting, "tls-"):
 		return p.applyNetwork(setting)
 	case strings.HasPrefix(setting, "oom-score-adj"):
-		return p.adjustOOMScore()
+		if err := p.adjustOOMScore(); err != nil {
+			return fmt.Errorf("Failed to set current oom_score_adj: %w", err)
+		}
+		return nil
 	case setting == "maxclients":
 		if room := clientRoom(); room < p.Config.MaxClients {
 			return fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", room)

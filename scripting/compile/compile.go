@@ -95,6 +95,17 @@ func Load(m *vm.Machine, globals *table.Table, name, source string) (*lua.LFunct
 	return chunk.Bind(m, globals)
 }
 
+// LoadTraced is Load for code that calls a builtin before each line, with the values of the named local variables.
+func LoadTraced(m *vm.Machine, globals *table.Table, name, source string, tracer func(line int, names []string) vm.Builtin) (*lua.LFunction, error) {
+	tree, err := syntax.ParseTraced(m, source, func(line int, names []string) syntax.Expr {
+		return &bound{value: m.Function(tracer(line, names))}
+	})
+	if err != nil {
+		return nil, named(name, err)
+	}
+	return (&Chunk{name, tree}).Bind(m, globals)
+}
+
 // Rebind gives the closures that old has made the globals of another binding of
 // the same chunk. None of them may be running.
 func Rebind(old, replacement *lua.LFunction) { rebind(old.Proto, replacement.Proto) }

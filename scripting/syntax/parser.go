@@ -23,6 +23,7 @@ type Meter interface {
 type parser struct {
 	lexer
 	meter    Meter
+	tracer   Tracer // Nil for none.
 	token    token
 	lastLine int // Where the previous token ended.
 	levels   int
@@ -40,10 +41,16 @@ type scope struct {
 }
 
 // Parse returns a chunk as a vararg function. Its error is an *Error.
-func Parse(meter Meter, source string) (chunk *Function, err error) {
+func Parse(meter Meter, source string) (*Function, error) { return ParseTraced(meter, source, nil) }
+
+// A Tracer returns the function that is to be called before a line, with the values of the named local variables.
+type Tracer func(line int, names []string) Expr
+
+// ParseTraced is Parse with those calls added.
+func ParseTraced(meter Meter, source string, tracer Tracer) (chunk *Function, err error) {
 	defer Catch(&err)
 	chunk = &Function{IsVararg: true}
-	p := &parser{lexer: lexer{source: source, line: 1}, meter: meter, scope: &scope{function: chunk}}
+	p := &parser{lexer: lexer{source: source, line: 1}, meter: meter, tracer: tracer, scope: &scope{function: chunk}}
 	p.next()
 	chunk.Body = p.statements()
 	p.check(tokenEnd)
@@ -160,13 +167,30 @@ func (p *parser) atBlockEnd() bool {
 
 func (p *parser) statements() (body []Stmt) {
 	p.descend()
-	for last := false; !last && !p.atBlockEnd(); {
+	for last, traced := false, 0; !last && !p.atBlockEnd(); {
+		if p.tracer != nil && p.line != traced {
+			body, traced = append(body, p.trace()), p.line
+		}
 		last = p.token.kind == "return" || p.token.kind == "break"
 		body = append(body, p.statement())
 		p.accept(";")
 	}
 	p.levels--
 	return body
+}
+
+// trace returns the call that precedes a line.
+func (p *parser) trace() Stmt {
+	const shownMax = 40 // Each takes a register, beside the 200 that a function may have.
+	call := &Call{Line: p.line}
+	var names []string
+	for _, local := range p.scope.locals[max(len(p.scope.locals)-shownMax, 0):] {
+		if implicit := local.Name[0] == '(' || local.Name == "arg" && p.scope.function.IsVararg; !implicit {
+			names, call.Arguments = append(names, local.Name), append(call.Arguments, &Variable{Local: local})
+		}
+	}
+	call.Callee = p.tracer(p.line, names)
+	return &Invoke{Call: call}
 }
 
 // block parses statements that can also see the given locals.

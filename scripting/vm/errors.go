@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -162,6 +163,29 @@ func (m *Machine) frame(level int) frame {
 		return frame{debug: debug, site: debug.Sites[site], line: line}
 	}
 	return frame{bottom: true}
+}
+
+// A Call is a script's function in progress.
+type Call struct {
+	Name string // As its caller named it, or "?".
+	Line int
+}
+
+// Calls lists the innermost of them first, and always at least one.
+func (m *Machine) Calls() (calls []Call) {
+	const levelsMax = 200
+	for level := range levelsMax {
+		f := m.frame(level)
+		if f.debug != nil {
+			calls = append(calls, Call{cmp.Or(m.frame(level+1).site.Callee.Name, "?"), f.line})
+		} else if f.bottom {
+			break
+		}
+	}
+	if len(calls) == 0 {
+		return []Call{{"?", 1}}
+	}
+	return calls
 }
 
 // Where returns "chunk:line: " for a level of the stack, or nothing if no script runs there.

@@ -87,7 +87,7 @@ func (m *Machine) checkpoint(wanted int) {
 	m.budget = sliceWork
 	if m.limits.Interrupt != nil {
 		if err := m.limits.Interrupt(); err != nil {
-			m.abort(err.Error())
+			m.Abort(err.Error())
 		}
 	}
 	if !m.fits(wanted) {
@@ -97,10 +97,11 @@ func (m *Machine) checkpoint(wanted int) {
 
 // OutOfMemory aborts the run for its memory limit.
 func (m *Machine) OutOfMemory() {
-	m.abort(fmt.Sprintf("Script exceeded the memory limit of %d bytes (script-memory-limit)", m.limits.MemoryBytes))
+	m.Abort(fmt.Sprintf("Script exceeded the memory limit of %d bytes (script-memory-limit)", m.limits.MemoryBytes))
 }
 
-func (m *Machine) abort(message string) {
+// Abort ends the run with an error that no script can catch.
+func (m *Machine) Abort(message string) {
 	m.aborted = true
 	throw(lua.LString(message))
 }

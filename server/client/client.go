@@ -91,6 +91,8 @@ type Client struct {
 	Owed int
 	// Known is true once it has been logged in.
 	Known bool
+	// Debugging has its next EVAL run in the debugger.
+	Debugging bool
 	// NoEvict spares it from maxmemory-clients.
 	NoEvict bool
 

@@ -150,7 +150,7 @@ func (e *Executor) Reset(c *client.Client) {
 	e.forget(c)
 	c.Flags &^= client.ReplyOff | client.ReplySkipNext | client.NoTouch
 	c.NoEvict, c.ReadsReplica = false, false
-	c.DB, c.Name = e.Store.DBs()[0], ""
+	c.DB, c.Name, c.Debugging = e.Store.DBs()[0], "", false
 	c.Conn.Out.SetProtocol(2)
 	e.logOut(c)
 }

@@ -18,7 +18,7 @@ type receipt struct {
 func (e *Executor) noteEffects(c *client.Client, before int, changed bool) {
 	if e.NoteWriter(c); changed && !c.Is(client.Muted) {
 		sent := c.Conn.BytesOut()
-		e.receipts = append(e.receipts, receipt{c, sent + int64(before), sent + int64(c.Conn.Out.Len())})
+		e.receipts = append(e.receipts, receipt{c, sent + int64(min(before, c.Conn.Out.Len())), sent + int64(c.Conn.Out.Len())})
 	}
 }
 

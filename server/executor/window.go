@@ -174,6 +174,21 @@ func (e *Executor) ServeOthers(refusal error) {
 	e.unpark(running)
 }
 
+// TakeCommand is for a command that converses with its client, between calls of
+// ServeOthers. It sends what was written, and returns the client's next request if that has arrived.
+func (e *Executor) TakeCommand() (words []string, err error) {
+	conn := e.Connection().Conn
+	e.Hub.Nested(func() {
+		conn.Send()
+		var args [][]byte
+		args, _, err = conn.Next(nil)
+		for _, arg := range args {
+			words = append(words, string(arg))
+		}
+	})
+	return words, err
+}
+
 // park sets the running command's client aside, if there is one, and gives the
 // commands that were read ahead back.
 func (e *Executor) park(running *client.Client) {

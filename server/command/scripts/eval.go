@@ -16,7 +16,9 @@ func (h *host) eval(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	h.Scripts.Use(script)
+	if h.Scripts.Use(script); h.debugging() {
+		return h.runDebugged(c, script, keys)
+	}
 	return h.run(c, &script.Program, keys)
 }
 
@@ -27,6 +29,9 @@ func (h *host) evalSHA(c *command.Call) error {
 	keys, err := keyCount(c, command.ErrNotInteger)
 	if err != nil {
 		return err
+	}
+	if h.debugging() {
+		return command.Error("ERR Please use EVAL instead of EVALSHA for debugging")
 	}
 	script := h.Scripts.Script(c.Args[1])
 	if script == nil {
@@ -63,14 +68,4 @@ func (h *host) scriptFlush(c *command.Call) error {
 	}
 	h.Scripts.FlushScripts()
 	return c.ReplyOK()
-}
-
-func scriptDebug(c *command.Call) error {
-	switch mode := c.Args[2]; {
-	case command.Is(mode, "no"):
-		return c.ReplyOK()
-	case command.Is(mode, "yes") || command.Is(mode, "sync"):
-		return command.Error("ERR Kermes has no Lua debugger. Use redis.log() to trace a script.")
-	}
-	return command.Error("ERR Use SCRIPT DEBUG YES/SYNC/NO")
 }

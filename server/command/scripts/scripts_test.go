@@ -120,14 +120,6 @@ func TestTheMemoryLimitIsASetting(t *testing.T) {
 	})
 }
 
-func TestTheDebuggerIsRefused(t *testing.T) {
-	harness.OnEachTransport(t, func(t *testing.T, transport harness.Transport) {
-		conn := harness.StartKermes(t, transport).Connect(t)
-		assert.Contains(t, conn.Do("SCRIPT", "DEBUG", "YES").Text, "no Lua debugger")
-		conn.Call("SCRIPT", "DEBUG", "NO")
-	})
-}
-
 // A script's client has no connection, so a handler that assumes one must be flagged NoScript.
 func TestNoCommandFailsInternallyInAScript(t *testing.T) {
 	harness.OnEachTransport(t, func(t *testing.T, transport harness.Transport) {
