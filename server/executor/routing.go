@@ -13,7 +13,7 @@ import (
 func (e *Executor) startRouting() {
 	e.Routes = &routing.Table{}
 	e.router = routing.NewRouter(e.Routes, e.Config, e.Store)
-	e.dropper = &routing.Dropper{Table: e.Routes, Config: e.Config, Store: e.Store, Held: e.Paused}
+	e.dropper = &routing.Dropper{Table: e.Routes, Config: e.Config, Store: e.Store, Held: e.WritersWait}
 	e.AddJob(e.dropper)
 	e.Hooks.RoleChanged = append(e.Hooks.RoleChanged, e.dropper.Abandon)
 	// After a restart, keys that were left would pass for an import that was cut short.
