@@ -1,6 +1,9 @@
 package clustering
 
-import "github.com/kermes-db/kermes/server/command"
+import (
+	"github.com/kermes-db/kermes/server/client"
+	"github.com/kermes-db/kermes/server/command"
+)
 
 // Family returns CLUSTER, to which others add subcommands.
 func (b *Bus) Family() command.Family {
@@ -10,6 +13,10 @@ func (b *Bus) Family() command.Family {
 	for _, spec := range subcommands {
 		run := spec.Run
 		spec.Run = func(c *command.Call) error {
+			// Redis and Valkey tell their replicas of slots that are moving. Only the outcome matters here, and the bus brings that.
+			if caller := b.Connection(); caller != nil && caller.Is(client.Primary) {
+				return c.ReplyOK()
+			}
 			if b.node == nil {
 				return command.ErrNoCluster
 			}

@@ -71,8 +71,11 @@ func (e *Executor) obey(c *client.Client, spec *command.Spec, args [][]byte) {
 func (e *Executor) resolveEffect(args [][]byte) (*command.Spec, error) {
 	spec := e.Commands.ResolveLogged(args)
 	err := checkEffect(spec, args)
-	if errors.Is(err, errMisplaced) && (spec.FullName == "multi" || spec.FullName == "exec" || spec.FullName == "replconf") {
-		err = nil
+	if errors.Is(err, errMisplaced) {
+		switch spec.FullName {
+		case "multi", "exec", "replconf", "cluster|setslot", "cluster|syncslots":
+			err = nil
+		}
 	}
 	return spec, err
 }

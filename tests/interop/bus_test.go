@@ -94,6 +94,29 @@ func TestFailoverInMixedClusters(t *testing.T) {
 	}
 }
 
+func TestAReplicaFollowsAPeerThatMovesSlots(t *testing.T) {
+	for peer, moves := range map[harness.Peer][]string{
+		harness.Redis:  {"CLUSTER MIGRATION IMPORT 15000 16000"},
+		harness.Valkey: {"CLUSTER SETSLOT 15000 IMPORTING $other", "CLUSTER SETSLOT 15000 NODE $own"},
+	} {
+		t.Run(string(peer), func(t *testing.T) {
+			t.Parallel()
+			nodes := []*harness.Server{startBusNode(t, peer), startBusNode(t, peer)}
+			require.NoError(t, harness.FormCluster(nodes...))
+			primary, other := nodes[0].Connect(t), nodes[1].Connect(t)
+			replica := addReplica(t, nodes, startBusNode(t, ownKind))[2]
+			ids := strings.NewReplacer("$own", primary.Call("CLUSTER", "MYID").Text, "$other", other.Call("CLUSTER", "MYID").Text)
+			for _, line := range moves {
+				primary.Call(strings.Fields(ids.Replace(line))...)
+			}
+			awaitText(t, replica, "CLUSTER NODES", "0-8191 15000")
+			primary.Call("SET", "b", "1")
+			awaitText(t, replica, "KEYS *", `"b"`)
+			assert.NotContains(t, replica.Log(), "CRITICAL")
+		})
+	}
+}
+
 func TestEachServerStartsFromTheOthersNodesFile(t *testing.T) {
 	for _, kinds := range [][2]harness.Peer{{ownKind, harness.Redis}, {harness.Redis, ownKind}, {harness.Valkey, ownKind}} {
 		t.Run(fmt.Sprintf("%s after %s", kinds[1], kinds[0]), func(t *testing.T) {
