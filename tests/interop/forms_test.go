@@ -66,6 +66,12 @@ func TestValkeysOwnFormsAreApplied(t *testing.T) {
 	assert.Equal(t, "[281474976710655]", kermes.conn.Call("HPEXPIRETIME", "h", "FIELDS", "1", "f").String())
 }
 
+func TestNumbersThatOnlyOldServersTakeAreApplied(t *testing.T) {
+	t.Parallel()
+	redis, kermes := startPair(t, harness.BuildKermes(t, "invariants"), harness.Redis70, ownKind)
+	requireReplicated(t, redis, kermes, "RPUSH l a b a", "LSET l 4294967297 c", "LREM l -9223372036854775808 a")
+}
+
 func TestNewFormsReachOlderReplicas(t *testing.T) {
 	t.Parallel()
 	program := harness.BuildKermes(t, "invariants")

@@ -144,6 +144,9 @@ func divergesAnyway(words []string) bool {
 	// They rewrite only the last of a repeated option, into a command that their own replicas refuse.
 	malformed := has("MSETEX HSETEX") && countWords(words, timeOptions) > 1
 	overflows := has("ENTRIESADDED ENTRIESREAD") && has(strconv.Itoa(math.MaxInt64))
+	// Valkey's field deadlines go beyond the year 10889.
+	overflows = overflows || has("HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HSETEX HGETEX") &&
+		has("281474976711 281474976710656 9223372036854775 "+strconv.Itoa(math.MaxInt64))
 	unsent := has("BITFIELD") && has("FAIL") // It may grow the string.
 	return unspecified || malformed || overflows || unsent
 }

@@ -77,6 +77,10 @@ func insert(c *command.Call) error {
 
 func remove(c *command.Call) error {
 	count, err := command.IntIn(c.Args[2], -math.MaxInt64, math.MaxInt64)
+	if err != nil && c.Replayed() { // Redis 7.0 takes the least integer too.
+		count, err = command.Int(c.Args[2])
+		count = max(count, -math.MaxInt64)
+	}
 	if err != nil {
 		return err
 	}
