@@ -66,10 +66,20 @@ func TestValkeysOwnFormsAreApplied(t *testing.T) {
 	assert.Equal(t, "[281474976710655]", kermes.conn.Call("HPEXPIRETIME", "h", "FIELDS", "1", "f").String())
 }
 
-func TestNumbersThatOnlyOldServersTakeAreApplied(t *testing.T) {
+func TestWhatOnlyRedisLetsThroughIsApplied(t *testing.T) {
 	t.Parallel()
-	redis, kermes := startPair(t, harness.BuildKermes(t, "invariants"), harness.Redis70, ownKind)
-	requireReplicated(t, redis, kermes, "RPUSH l a b a", "LSET l 4294967297 c", "LREM l -9223372036854775808 a")
+	program := harness.BuildKermes(t, "invariants")
+	redis, kermes := startPair(t, program, harness.Redis, ownKind)
+	requireReplicated(t, redis, kermes, "RPUSH l a b a", "LSET l 4294967297 c")
+
+	redis, kermes = startPair(t, program, harness.Redis70, ownKind)
+	requireReplicated(t, redis, kermes, "RPUSH l a b a", "LREM l -9223372036854775808 a", "XADD x 5 f v", "XDEL x 5")
+	redis.conn.Call("XSETID", "x", "3")
+	redis.conn.Call("XADD", "x", "4", "f", "v")
+	require.NoError(t, kermes.catchUp(redis))
+	assert.Equal(t, "3-0", kermes.conn.Call("XINFO", "STREAM", "x").Field("max-deleted-entry-id").Text)
+	assert.EqualValues(t, 1, kermes.conn.Call("XLEN", "x").Int)
+	assert.Zero(t, kermes.counter("unexpected_error_replies"))
 }
 
 func TestNewFormsReachOlderReplicas(t *testing.T) {

@@ -224,7 +224,10 @@ func TestPairings(t *testing.T) {
 			if kind != ownKind {
 				theirs, err = differential.NewWorkload(old.Server, kermes.Server)
 				require.NoError(t, err)
-				theirs.Omit = divergesAnyway
+				theirs.Omit = func(words []string) bool {
+					// Redis 7.0 lets the last ID fall below a deleted one, a state that Kermes corrects.
+					return divergesAnyway(words) || kind == harness.Redis70 && words[0] == "XSETID"
+				}
 			}
 			const seedsApart = 1_000_000
 			firstSeed := *seed + uint64(i)*2*seedsApart

@@ -391,7 +391,7 @@ func xsetid(c *command.Call) error {
 		return err
 	}
 	switch at := s.Cursor(); {
-	case h.lastID.Less(s.MaxDeletedID()):
+	case h.lastID.Less(s.MaxDeletedID()) && !c.Replayed(): // Redis 7.0 does not check.
 		return command.Error("ERR The ID specified in XSETID is smaller than current max_deleted_entry_id")
 	case at.SeekAfter(h.lastID):
 		return command.Error("ERR The ID specified in XSETID is smaller than the target stream top item")
@@ -401,7 +401,9 @@ func xsetid(c *command.Call) error {
 		return command.Error("ERR The entries_added specified in XSETID is smaller than the target stream length")
 	}
 	if h.maxDeletedID.IsZero() {
-		h.maxDeletedID = s.MaxDeletedID()
+		if h.maxDeletedID = s.MaxDeletedID(); h.lastID.Less(h.maxDeletedID) {
+			h.maxDeletedID = h.lastID
+		}
 	}
 	s.SetHistory(h.lastID, h.maxDeletedID, h.added)
 	countChanges(c, 1)
