@@ -158,7 +158,9 @@ func (e *Executor) unread(w *window) {
 // ServeOthers is for a command that has been running for too long: it takes one
 // turn for the other clients, who are told refusal unless their command is
 // AllowBusy. The store's time stands still meanwhile.
-func (e *Executor) ServeOthers(refusal error) {
+func (e *Executor) ServeOthers(refusal error) { e.takeInnerTurn(refusal, e.serveReady) }
+
+func (e *Executor) takeInnerTurn(refusal error, serve func()) {
 	e.stopIfRequested()
 	outer, running := e.window, e.Connection()
 	e.park(running)
@@ -167,17 +169,18 @@ func (e *Executor) ServeOthers(refusal error) {
 	e.busy, e.window, e.frames = refusal, &window{}, e.newFrames()
 	e.Hub.Nested(func() {
 		e.Hub.Poll(0)
-		e.serveReady()
+		serve()
 		e.sendReplies()
 	})
 	e.busy, e.window, e.frames, e.Store.Effects.Muted = nil, outer, callers, muted
 	e.unpark(running)
 }
 
-// TakeCommand is for a command that converses with its client, between calls of
-// ServeOthers. It sends what was written, and returns the client's next request if that has arrived.
-func (e *Executor) TakeCommand() (words []string, err error) {
+// TakeCommand is for a command that converses with its client, and keeps the others waiting
+// for the reason busy. It sends what was written, and returns the client's next request if that has arrived.
+func (e *Executor) TakeCommand(busy error) (words []string, err error) {
 	conn := e.Connection().Conn
+	e.takeInnerTurn(busy, func() {})
 	e.Hub.Nested(func() {
 		conn.Send()
 		var args [][]byte

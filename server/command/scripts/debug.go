@@ -38,7 +38,7 @@ func (h *host) runDebugged(c *command.Call, script *scripting.Script, keyCount i
 		return err
 	}
 	caller, out, result := h.Client(), c.Reply, &resp.Writer{}
-	h.Executor.Log.Noticef("A script is being debugged from %s. Other clients get BUSY until that ends.", caller.Conn.RemoteAddr())
+	h.Executor.Log.Noticef("A script is being debugged from %s. Other clients are not served until that ends.", caller.Conn.RemoteAddr())
 	result.SetProtocol(out.Protocol())
 	c.Reply = result
 	err = h.run(c, program, keyCount)
@@ -60,10 +60,10 @@ func writeLines(out *resp.Writer, lines []string) {
 func (h *host) Ask(lines []string) []string {
 	r, conn := &h.running, h.Connection().Conn
 	writeLines(&conn.Out, lines)
-	for r.slow = true; ; time.Sleep(consolePause) {
-		h.ServeOthers(r.busy())
-		if words, err := h.TakeCommand(); len(words) > 0 || err != nil || conn.Leaving() || r.killed || h.ShutdownRequested() {
+	for ; h.Interrupt() == nil; time.Sleep(consolePause) {
+		if words, err := h.TakeCommand(r.busy()); len(words) > 0 || err != nil || conn.Leaving() || h.ShutdownRequested() {
 			return words
 		}
 	}
+	return nil
 }

@@ -22,8 +22,7 @@ redis.call('mget', KEYS[1], 'no')
 t[3].k = t return #t`
 
 func startDebugging(t *testing.T, transport harness.Transport, script string) (conn, other harness.Conn) {
-	server := harness.StartKermes(t, transport)
-	conn, other = server.Connect(t), server.Connect(t)
+	conn, other = startImpatient(t, transport)
 	conn.Call("SCRIPT", "DEBUG", "SYNC")
 	require.Equal(t, "* Stopped at 1, stop reason = step over", conn.Call("EVAL", script, "1", "k").Items[0].Text)
 	return conn, other

@@ -70,7 +70,7 @@ func (h *host) scriptSpecs() []*command.Spec {
 		Arity: 2, Flags: allowedWhileBusy, Tips: []string{command.TipAllShards, tipOneSucceeded},
 		Run: func(c *command.Call) error { return h.kill(c, false) },
 	}, {
-		Name: "debug", Since: "3.2.0", Summary: "With SYNC, step through the next EVAL while other clients get BUSY.", Syntax: "<YES|SYNC|NO>",
+		Name: "debug", Since: "3.2.0", Summary: "With SYNC, step through the next EVAL while no other client is served.", Syntax: "<YES|SYNC|NO>",
 		Arity: 3, Flags: command.NoScript, Run: h.scriptDebug,
 	}, command.Help("5.0.0", 0)}
 }
