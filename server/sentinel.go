@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/command/admin"
 	"github.com/kermes-db/kermes/server/command/caching"
 	"github.com/kermes-db/kermes/server/command/connection"
@@ -15,11 +16,15 @@ func openSentinel(p *process) (*Server, error) {
 	e := p.Executor
 	s := &Server{executor: e, process: p, loaded: make(chan struct{}), done: make(chan struct{})}
 	shell, err := sentinel.New(e, p.owned)
+	var families []command.Family
 	if err == nil {
-		e.Commands.Add(shell.Families(
+		families, err = shell.Families(
 			admin.Family(e, p), connection.Family(e), caching.Family(e), introspection.Family(e.Commands),
 			messaging.Family(e), users.Family(e),
-		)...)
+		)
+	}
+	if err == nil {
+		e.Commands.Add(families...)
 		err = s.openDoors()
 	}
 	if err == nil {

@@ -2,7 +2,9 @@ package sentinel
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/kermes-db/kermes/encoding/resp"
@@ -14,7 +16,7 @@ const (
 	// opinionPeriodsMax is for how many periods of asking a peer's last answer counts.
 	opinionPeriodsMax = 5
 	// standDelayMax spreads the Sentinels that find a primary down at the same moment.
-	// If they all stood at once, the split vote would cost twice the failover's timeout.
+	// If they all stood at once, the split vote could cost twice the failover's timeout.
 	standDelayMax = 400
 )
 
@@ -145,13 +147,28 @@ func (s *Sentinel) elected(g *group) bool {
 	if g.savedVote.epoch < g.failover.epoch {
 		return false
 	}
-	votes := int64(1)
+	// Two members may have one address, and a Sentinel that refuses MYID would answer for both.
+	var voters []Address
 	for _, m := range g.members {
-		if m.vote == (vote{s.id, g.failover.epoch}) {
-			votes++
+		counted := func(a Address) bool { return s.same(a, m.peer.address) }
+		if m.vote == (vote{s.id, g.failover.epoch}) && !slices.ContainsFunc(voters, counted) {
+			voters = append(voters, m.peer.address)
 		}
 	}
-	return votes >= max(g.majority(), g.quorum)
+	return 1+int64(len(voters)) >= max(g.majority(), g.quorum)
+}
+
+// split reports whether nobody can win this Sentinel's election, however the unknown votes were given.
+func (s *Sentinel) split(g *group) bool {
+	votes, unknown := map[string]int64{s.id: 1}, int64(0)
+	for _, m := range g.members {
+		if m.vote.epoch == g.failover.epoch {
+			votes[m.vote.candidate]++
+		} else {
+			unknown++
+		}
+	}
+	return slices.Max(slices.Collect(maps.Values(votes)))+unknown < g.majority()
 }
 
 // CheckQuorum counts the Sentinels that are up, this one included, and says

@@ -118,6 +118,9 @@ func (s *Sentinel) awaitVotes(g *group) {
 		for _, n := range g.replicas {
 			n.info.hasten()
 		}
+	case s.split(g):
+		s.abort(g, "-failover-abort-not-elected")
+		g.attemptedAt = 0 // There is no leader to wait for.
 	}
 }
 

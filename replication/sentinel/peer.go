@@ -129,15 +129,9 @@ func (s *Sentinel) meet(g *group, id string, address Address) *member {
 	if m != nil && s.same(m.peer.address, address) {
 		return m
 	}
-	// One address is one Sentinel: this is the successor of whoever was there.
-	for _, p := range slices.Clone(s.peers) {
-		for p.id != id && s.same(p.address, address) && len(p.members) > 0 {
-			s.emit(p.members[0].group, Notice, "+sentinel-invalid-addr", s.describeMember(p.members[0]))
-			s.dropMember(p.members[0])
-		}
-	}
 	known := m != nil
 	if !known {
+		s.dropPredecessor(g, address)
 		if m = s.addMember(g, id, address); m == nil {
 			return nil
 		}
@@ -154,6 +148,21 @@ func (s *Sentinel) meet(g *group, id string, address Address) *member {
 		s.emit(g, Notice, "+sentinel", s.describeMember(m))
 	}
 	return m
+}
+
+// dropPredecessor makes way for a newcomer at a member's address. It takes one for one, and
+// nothing else drops a member: that may only have moved, and fewer members make a lower majority.
+func (s *Sentinel) dropPredecessor(g *group, address Address) {
+	var stalest *member
+	for _, m := range g.members {
+		if s.same(m.peer.address, address) && (stalest == nil || m.heardAt < stalest.heardAt) {
+			stalest = m
+		}
+	}
+	if stalest != nil {
+		s.emit(g, Notice, "+sentinel-invalid-addr", s.describeMember(stalest))
+		s.dropMember(stalest)
+	}
 }
 
 func (g *group) member(id string) *member {

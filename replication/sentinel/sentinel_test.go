@@ -277,3 +277,26 @@ func TestLoginAndRenamedCommands(t *testing.T) {
 	assert.Contains(t, w.nodes[0].received, "AUTH u new")
 	assert.Contains(t, strings.Join(w.history, "\n"), "AUTH-PASS ******")
 }
+
+func TestAPeerWhoseAddressIsTakenByAnotherStillCounts(t *testing.T) {
+	w := newWorld(t, 1, 5, 2, 2)
+	s, mover := w.watchers[0], w.watchers[1]
+	w.isolate(s, mover, w.nodes[1])
+	for _, other := range w.watchers[2:4] {
+		w.kill(mover)
+		w.kill(other)
+		mover.ip, other.ip = other.ip, mover.ip
+		w.startAll()
+		w.run(5000)
+	}
+	w.run(60_000)
+	assert.Equal(t, "4", s.field("num-other-sentinels"))
+	assert.NotZero(t, w.count("+try-failover"))
+	assert.Zero(t, w.count("+elected-leader"))
+
+	w.heal()
+	w.run(20_000)
+	usable, _, _, err := s.CheckQuorum(groupName)
+	require.NoError(t, err)
+	assert.EqualValues(t, 5, usable)
+}

@@ -143,3 +143,19 @@ func TestMostFailoversNeedOneElection(t *testing.T) {
 	assert.GreaterOrEqual(t, quick, *seeds*8/10)
 	t.Logf("%d of %d", quick, *seeds)
 }
+
+func TestASplitVoteIsSoonRepeated(t *testing.T) {
+	split := 0
+	for seed := range uint64(20) {
+		w := newWorld(t, seed, 5, 2, 3, "failover-timeout main 180000")
+		w.delayMax = 400
+		w.kill(w.nodes[0])
+		w.run(downAfter)
+		assert.Same(t, w.nodes[1], w.settle(60_000))
+		assert.Len(t, w.leaders, 1)
+		if w.watchers[0].field("config-epoch") != "1" {
+			split++
+		}
+	}
+	assert.NotZero(t, split, "the delays are too mild to test anything")
+}

@@ -43,3 +43,17 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 	}
 	return (&tls.Dialer{NetDialer: plain, Config: d.secure}).DialContext(ctx, "tcp", address)
 }
+
+// Hold is Dial for a connection that is closed when ctx ends. What is unsent is then dropped.
+func (d Dialer) Hold(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := d.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	socket := conn
+	if secured, ok := conn.(*tls.Conn); ok {
+		socket = secured.NetConn() // TLS's own goodbye would wait for a server that has stalled.
+	}
+	context.AfterFunc(ctx, func() { _ = socket.Close() })
+	return conn, nil
+}

@@ -3,13 +3,11 @@ package sentinel
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"net"
 	"sync"
 
-	"github.com/tidwall/redcon"
-
 	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/replication"
 	protocol "github.com/kermes-db/kermes/replication/sentinel"
 	"github.com/kermes-db/kermes/server/dialing"
 )
@@ -40,15 +38,10 @@ func (s *Shell) dial(d protocol.Dial) *link {
 
 // converse returns why the connection has ended.
 func (s *Shell) converse(ctx context.Context, l *link, d protocol.Dial, dialer dialing.Dialer) error {
-	conn, err := dialer.Dial(ctx, d.To.String())
+	conn, err := dialer.Hold(ctx, d.To.String())
 	if err != nil {
 		return err
 	}
-	socket := conn
-	if secured, ok := conn.(*tls.Conn); ok {
-		socket = secured.NetConn() // TLS's own goodbye would wait for a node that has stalled.
-	}
-	context.AfterFunc(ctx, func() { socket.Close() })
 	go l.write(ctx, conn)
 	localIP := conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 	s.Post(func() { s.machine().Connected(d.Link, localIP) })
@@ -74,10 +67,7 @@ func (s *Shell) converse(ctx context.Context, l *link, d protocol.Dial, dialer d
 
 func (l *link) send(args []string) {
 	l.mutex.Lock()
-	l.unsent = redcon.AppendArray(l.unsent, len(args))
-	for _, arg := range args {
-		l.unsent = redcon.AppendBulkString(l.unsent, arg)
-	}
+	l.unsent = replication.AppendCommand(l.unsent, args...)
 	l.mutex.Unlock()
 	select {
 	case l.wake <- struct{}{}:

@@ -1,6 +1,7 @@
 package sentinel
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,16 +13,22 @@ import (
 const shared = "acl auth client command hello info ping psubscribe publish punsubscribe quit shutdown subscribe unsubscribe"
 
 // Families returns a Sentinel's commands: its own, and those that it shares with the given families.
-func (s *Shell) Families(families ...command.Family) []command.Family {
+// It fails if they lack one of those.
+func (s *Shell) Families(families ...command.Family) ([]command.Family, error) {
 	names, own := strings.Fields(shared), map[string]func(*command.Call) error{"info": s.info, "publish": s.publish}
+	missing := slices.Clone(names)
 	for i, family := range families {
 		families[i].Specs = slices.DeleteFunc(family.Specs, func(spec *command.Spec) bool { return !slices.Contains(names, spec.Name) })
 		for _, spec := range families[i].Specs {
+			missing = slices.DeleteFunc(missing, func(name string) bool { return name == spec.Name })
 			spec.Subcommands = slices.DeleteFunc(spec.Subcommands, func(sub *command.Spec) bool { return sub.Name == "no-touch" })
 			if run := own[spec.Name]; run != nil {
 				spec.Run = run
 			}
 		}
+	}
+	if len(missing) > 0 {
+		return nil, fmt.Errorf("this build lacks commands that a Sentinel needs: %s", strings.Join(missing, ", "))
 	}
 	subcommands := s.subcommands()
 	for _, sub := range subcommands {
@@ -33,7 +40,7 @@ func (s *Shell) Families(families ...command.Family) []command.Family {
 	}}}, command.Family{Group: "server", Specs: []*command.Spec{{
 		Name: "role", Since: "2.8.12", Summary: "Say that this is a Sentinel, and name its primaries.", Arity: 1,
 		Flags: command.Loading | command.Stale | command.NoScript | command.Fast, ACL: command.ACLAdmin | command.ACLDangerous, Run: s.role,
-	}}})
+	}}}), nil
 }
 
 func (s *Shell) subcommands() []*command.Spec {
