@@ -273,6 +273,7 @@ func (k *Keeper) stampDump(path string) (fields []rdb.Field, saved func()) {
 		position = k.brokeAt // Not the next increment's end: a later try makes that file anew.
 	case next != nil:
 		position = next.End()
+		position.Offset += int64(len(k.buffered()) - k.rewrite.inBase)
 	default:
 		return nil, nil
 	}

@@ -2,20 +2,15 @@ package roles
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/kermes-db/kermes/replication"
-	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/server/dialing"
 )
-
-// injectBytes is how much of the spooled stream the executor gets in one turn.
-const injectBytes = 128 << 10
 
 // phase is named as in ROLE.
 type phase int32
@@ -48,7 +43,7 @@ type attempt struct {
 	size, received atomic.Int64 // of the snapshot
 	whole          atomic.Bool  // all of it has arrived
 
-	load *load // the executor's; nil unless the snapshot is being loaded
+	load *load // set by the executor; nil unless the snapshot is being loaded
 }
 
 func (n *Node) newAttempt() *attempt {
@@ -87,18 +82,23 @@ func (a *attempt) call(f func() error) error {
 	}
 }
 
+// do is call for what cannot fail.
+func (a *attempt) do(f func()) error {
+	return a.call(func() error {
+		f()
+		return nil
+	})
+}
+
 func (a *attempt) run() {
 	err := a.sync()
 	if err == nil {
 		return
 	}
-	if a.ctx.Err() != nil {
-		err = context.Cause(a.ctx)
-	}
 	a.cancel(err)
 	a.n.e.Post(func() {
 		if a.n.attempt == a {
-			a.n.attemptFailed(err)
+			a.n.attemptFailed(context.Cause(a.ctx))
 		}
 	})
 }
@@ -113,14 +113,9 @@ func (a *attempt) Read(dst []byte) (int, error) {
 func (a *attempt) Write(data []byte) (int, error) { return a.socket.Write(data) }
 
 func (a *attempt) sync() (err error) {
-	if a.socket, err = a.dialer.Dial(a.ctx, a.address); err != nil {
+	if a.socket, err = a.dialer.Hold(a.ctx, a.address); err != nil {
 		return err
 	}
-	raw := a.socket
-	if secured, ok := raw.(*tls.Conn); ok {
-		raw = secured.NetConn() // TLS's own goodbye would wait for a primary that has stalled.
-	}
-	context.AfterFunc(a.ctx, func() { _ = raw.Close() }) // Nothing that is unsent matters.
 	a.phase.Store(int32(handshake))
 	a.session = replication.NewSession(a)
 	grant, err := a.session.Handshake(a.request)
@@ -145,66 +140,5 @@ func (a *attempt) sync() (err error) {
 			l.Client.Conn.Listen()
 		}
 		return err
-	})
-}
-
-// spoolStream keeps the primary's buffers empty while its snapshot is loaded, until ended is closed.
-func (a *attempt) spoolStream(ended <-chan struct{}) (silent <-chan struct{}) {
-	a.n.goroutines.Go(func() {
-		// A failure of the socket shows again when the link reads it.
-		_, _ = io.CopyBuffer(a.stream, a.session, make([]byte, injectBytes))
-		a.stream.End(nil)
-	})
-	done := make(chan struct{})
-	a.n.goroutines.Go(func() {
-		defer close(done)
-		// This makes a primary start the stream and keep its patience, yet vouches for no data.
-		nothingYet := replication.AppendCommand(nil, "REPLCONF", "ACK", "-1")
-		for pause := 10 * time.Millisecond; ; pause = min(4*pause, ackPeriod) {
-			_, _ = a.Write(nothingYet)
-			select {
-			case <-time.After(pause):
-			case <-ended:
-				return
-			case <-a.ctx.Done():
-				return
-			}
-		}
-	})
-	return done
-}
-
-// catchUp passes the spooled stream to the link, and then the socket itself.
-func (a *attempt) catchUp(l *link) error {
-	block, conn := make([]byte, injectBytes), l.Client.Conn
-	for stopped := false; ; {
-		if !stopped && a.stream.Len() <= injectBytes {
-			stopped, _ = true, a.socket.SetReadDeadline(time.Unix(1, 0)) // It fails only once closed.
-		}
-		n, err := a.stream.Read(block)
-		if err == io.EOF { //nolint:errorlint // A Reader returns it bare.
-			break
-		} else if err != nil {
-			return err
-		}
-		for held := true; held; {
-			err := a.call(func() error {
-				if held = l.Client.Is(client.Halted); !held {
-					conn.Inject(block[:n])
-				}
-				return nil
-			})
-			if err != nil {
-				return err
-			} else if held {
-				time.Sleep(time.Millisecond)
-			}
-		}
-	}
-	a.stream.Close()
-	a.session, _ = nil, a.socket.SetReadDeadline(time.Time{})
-	return a.call(func() error {
-		conn.Listen()
-		return nil
 	})
 }

@@ -18,6 +18,8 @@ import (
 const (
 	ackPeriod  = time.Second
 	retryPause = time.Second
+	// ackBytesMax bounds the acknowledgements that wait for a primary which does not read.
+	ackBytesMax = 16 << 10
 	// setbackPauseMax spaces out full syncs that keep ending in data which this server cannot take.
 	setbackPauseMax = time.Minute
 	// setbackMemory is how long a link must last for earlier setbacks to be forgotten.
@@ -158,15 +160,12 @@ func (n *Node) acknowledge(l *link) {
 	if n.e.Config.AppendOnly && l.logged >= 0 {
 		words = append(words, "FACK", strconv.FormatInt(l.logged, 10))
 	}
-	// A primary that does not read gets no more of them.
 	if conn := l.Client.Conn; conn.OutputLen() < ackBytesMax {
 		conn.Out.Raw(replication.AppendCommand(nil, words...))
 		conn.WantFlush()
 	}
 	l.ackDue, l.acked = false, time.Now()
 }
-
-const ackBytesMax = 16 << 10
 
 // commandFailed means that the data is no longer the primary's.
 func (n *Node) commandFailed(err error) {
@@ -221,28 +220,30 @@ func (n *Node) disconnect() {
 	}
 	n.attempt = nil
 	n.publishRole()
-	if a.load != nil && !a.load.beside {
-		n.keeper.Resume()
+	if a.load != nil {
+		n.keeper.Resume() // The log may have been closed for the load, or switched on during it.
 	}
 }
 
 // attemptFailed is told why the present attempt has ended before its link was open.
 func (n *Node) attemptFailed(err error) {
 	var refusal *replication.Refusal
-	var unfit *unfitError
+	_, lasting := errors.AsType[*setback](err)
 	refused := errors.As(err, &refusal) && refusal.Command == "PSYNC"
 	n.e.Log.Warningf("Unable to sync with MASTER %s: %v", n.primaryAddress(), err)
 	n.disconnect()
 	switch {
 	case refused && n.failover.state == handingOver:
 		n.abortFailover("Failover target rejected psync request")
-	case errors.As(err, &unfit):
+	case lasting:
 		n.noteSetback()
 	}
 }
 
-// unfitError is a snapshot that has arrived as it was sent, and cannot be loaded.
-type unfitError struct{ cause error }
+// setback is a failure that another try is unlikely to mend.
+type setback struct{ error }
 
-func (e *unfitError) Error() string { return fmt.Sprint("its snapshot cannot be loaded: ", e.cause) }
-func (e *unfitError) Unwrap() error { return e.cause }
+// unfit is for a snapshot that has arrived as it was sent, and cannot be loaded.
+func unfit(cause error) error {
+	return &setback{fmt.Errorf("its snapshot cannot be loaded: %w", cause)}
+}

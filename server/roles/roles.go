@@ -41,8 +41,10 @@ type Node struct {
 	downSince time.Time
 	dataFrom  time.Time // see Link
 	failover  failover
-	local     localDeadlines
-	stats     stats
+	// tookOverFrom is the id of the history whose primary handed over to this server, until that follows another.
+	tookOverFrom string
+	local        localDeadlines
+	stats        stats
 }
 
 type stats struct {
@@ -179,7 +181,7 @@ func (n *Node) Follow(host string, port int) {
 	n.disconnect()
 	n.feeder.Halt()
 	n.e.Config.SetPrimary(host, port)
-	n.stats.attempts, n.setbacks, n.retryAt = 0, 0, time.Time{}
+	n.stats.attempts, n.setbacks, n.retryAt, n.tookOverFrom = 0, 0, time.Time{}, ""
 	for c := range n.e.Clients {
 		if n.e.Unblock(c, command.Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")) {
 			c.CloseAfterReply()
@@ -248,13 +250,15 @@ func (n *Node) Link() Link {
 
 func (n *Node) admitReplica(failoverID string) error {
 	switch {
-	case failoverID == "":
+	// The answer to the first request may have been lost, and a refusal would leave two primaries.
+	case failoverID == "", !n.following() && strings.EqualFold(failoverID, n.tookOverFrom):
 	case !n.following():
 		return command.Error("ERR PSYNC FAILOVER can't be sent to a master.")
 	case !strings.EqualFold(failoverID, n.feeder.History().ID):
 		return command.Error("ERR PSYNC FAILOVER replid must match my replid.")
 	default:
 		n.Lead()
+		n.tookOverFrom = failoverID
 		n.e.Log.Noticef("MASTER MODE enabled (failover request from '%s')", n.e.Hooks.DescribeClient(n.e.Connection()))
 	}
 	switch {

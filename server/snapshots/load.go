@@ -81,9 +81,21 @@ func (s *Saver) Exchange(data *store.Store) {
 	go data.Close()
 }
 
-func (s *Saver) finishLoad(loaded rdb.Loaded, policy scripting.RestorePolicy) error {
-	if err := s.e.Scripts.RestoreLibraries(loaded.Libraries, policy, scripting.LoadTimeMax(true)); err != nil {
+// ReplaceLibraries is TakeLibraries for a snapshot that is yet to be loaded.
+func (s *Saver) ReplaceLibraries(sources []string) error {
+	return s.restoreLibraries(sources, scripting.Flush)
+}
+
+func (s *Saver) restoreLibraries(sources []string, policy scripting.RestorePolicy) error {
+	if err := s.e.Scripts.RestoreLibraries(sources, policy, scripting.LoadTimeMax(true)); err != nil {
 		return fmt.Errorf("a function library: %w", err)
+	}
+	return nil
+}
+
+func (s *Saver) finishLoad(loaded rdb.Loaded, policy scripting.RestorePolicy) error {
+	if err := s.restoreLibraries(loaded.Libraries, policy); err != nil {
+		return err
 	}
 	log := s.e.Log
 	s.loaded = rdb.Loaded{Keys: loaded.Keys, Expired: loaded.Expired}

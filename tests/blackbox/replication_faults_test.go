@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"testing"
 
@@ -124,4 +125,57 @@ func TestAReplicasFilesFollowAFullSync(t *testing.T) {
 	replica.conn.Send("SHUTDOWN", "NOSAVE")
 	require.NoError(t, replica.Close())
 	assert.ElementsMatch(t, []string{"new", "later"}, startMember(t, harness.Poller, flags).conn.Call("KEYS", "*").Strings())
+}
+
+func TestAReplicaKeepsItsDataIfALibraryCannotBeLoaded(t *testing.T) {
+	t.Parallel()
+	const library = "#!lua name=lib\nredis.register_function('f', function() end)"
+	unsound := strings.Replace(snapshotWith(t, "CONFIG SET rdbcompression no", fmt.Sprintf("FUNCTION LOAD %q", library)), "#!lua", "#!tcl", 1)
+	for _, load := range []string{"disabled", "swapdb"} {
+		replica := startMember(t, harness.Poller, "--rdbchecksum no --repl-diskless-load "+load)
+		callAll(replica.conn, "SET old 1", fmt.Sprintf("FUNCTION LOAD %q", library))
+		replica.followMock(t, fullSyncOf(unsound))
+		eventually(t, "the sync has failed", func() bool { return strings.Contains(replica.Log(), "a function library") })
+		replica.await(t, "loading", "0")
+		assert.Equal(t, []string{"old"}, replica.conn.Call("KEYS", "*").Strings(), load)
+		assert.Len(t, replica.conn.Call("FUNCTION", "LIST").Items, 1, load)
+	}
+}
+
+func TestALogThatIsSwitchedOnDuringALoadThatFailsIsKept(t *testing.T) {
+	t.Parallel()
+	primary := startMember(t, harness.Poller, "--rdb-key-save-delay "+stalled)
+	replica := startMember(t, harness.Poller, "--repl-diskless-load swapdb")
+	primary.conn.Call("DEBUG", "POPULATE", "10")
+	replica.turnTo(primary)
+	replica.await(t, "loading", "1")
+	replica.conn.Call("CONFIG", "SET", "appendonly", "yes")
+	require.NoError(t, primary.Close())
+	replica.await(t, "aof_rewrites", "1")
+}
+
+func TestAReplicaWithoutRoomForTheSnapshotSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	primary, replica := startMember(t, harness.Poller, "--rdbcompression no"), startMember(t, harness.Poller, "")
+	primary.conn.Call("SET", "k", filler(4*megabyte))
+	require.NoError(t, os.Remove(replica.Dir))
+	replica.turnTo(primary)
+	eventually(t, "the log has advice", func() bool { return strings.Contains(replica.Log(), "'repl-diskless-load swapdb' needs no disk") })
+	replica.conn.Call("CONFIG", "SET", "repl-diskless-load", "swapdb")
+	replica.requireLevelWith(t, primary)
+}
+
+func TestAFailoverWhoseAnswerIsLostLeavesOnePrimary(t *testing.T) {
+	t.Parallel()
+	primary, replica := startMember(t, harness.Poller, ""), startMember(t, harness.Poller, "")
+	relay := harness.StartRelay(t, replica.Addr())
+	replica.conn.Call("CONFIG", "SET", "replica-announce-port", fmt.Sprint(relay.Port))
+	replica.follow(t, primary)
+	relay.CutAfter(len("+PONG\r\n") + 3*len("+OK\r\n")) // All but the answer to PSYNC.
+	callAll(primary.conn, "SET k 1", "FAILOVER")
+	primary.await(t, "master_failover_state", "no-failover")
+	require.Equal(t, "slave", primary.field("role"))
+	replica.conn.Call("INCR", "k")
+	primary.requireLevelWith(t, replica)
+	assert.Equal(t, "0 full, 2 partial", replica.syncs())
 }
