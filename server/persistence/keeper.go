@@ -125,10 +125,24 @@ func (k *Keeper) Synced() int64 {
 	switch {
 	case k.state != on || failed(k.current):
 		return -1
-	case !k.current.Unsynced():
+	case !k.unsynced():
 		return k.appended
 	}
 	return k.synced.Load()
+}
+
+// heir is the increment of a rewrite that may take over at any moment, and so must be synced too, or nil.
+func (k *Keeper) heir() *aof.Increment {
+	if next := k.nextIncrement(); next != nil && k.rewrite.files.Committing() {
+		return next
+	}
+	return nil
+}
+
+// unsynced is for a log that is on.
+func (k *Keeper) unsynced() bool {
+	heir := k.heir()
+	return k.current.Unsynced() || heir != nil && heir.Unsynced()
 }
 
 func (k *Keeper) beforeReplies() {
@@ -169,7 +183,7 @@ func (k *Keeper) flush() {
 	began := time.Now()
 	time.Sleep(k.flushDelay)
 	data, timestamp, next := k.effects.Bytes, k.timestamp(), k.nextIncrement()
-	if k.current != nil && !k.current.Unsynced() {
+	if k.current != nil && !k.unsynced() {
 		k.synced.Store(k.appended)
 	}
 	if k.appended++; k.current != nil {
@@ -188,8 +202,8 @@ func (k *Keeper) flush() {
 		if k.current != nil {
 			_ = k.current.Sync()
 		}
-		if next != nil && k.rewrite.files.Committing() {
-			_ = next.Sync()
+		if heir := k.heir(); heir != nil {
+			_ = heir.Sync()
 		}
 		took := time.Since(began)
 		k.e.GatherFor = min(took, gatherTimeMax)
@@ -244,7 +258,7 @@ func (k *Keeper) tick() {
 
 func (k *Keeper) syncInBackground() {
 	current := k.current
-	if current == nil || !current.Unsynced() || k.e.Config.AppendFsync == config.FsyncNo ||
+	if current == nil || !k.unsynced() || k.e.Config.AppendFsync == config.FsyncNo ||
 		time.Since(k.syncBegan) < syncPeriod || k.sparingDisk() {
 		return
 	}
@@ -252,9 +266,9 @@ func (k *Keeper) syncInBackground() {
 		k.delayedSyncs++
 		return
 	}
-	appended := k.appended
+	appended, heir := k.appended, k.heir()
 	k.background.Go(func() {
-		if current.Sync() == nil { // Otherwise checkFiles finds the error.
+		if current.Sync() == nil && (heir == nil || heir.Sync() == nil) { // Otherwise checkFiles finds the error.
 			k.synced.Store(appended)
 			k.e.Hub.Wake()
 		}

@@ -252,3 +252,35 @@ func TestAlwaysSyncsOnceForAllClientsBeforeAnyReply(t *testing.T) {
 	}
 	require.LessOrEqual(t, syncs.Load(), int64(4))
 }
+
+func TestWaitingForTheLogAsARewriteTakesOver(t *testing.T) {
+	t.Parallel()
+	m, random := newMachine(t), rand.New(rand.NewPCG(*seed, 0))
+	r := m.start("--appendfsync everysec")
+	held, release, cuts := make(chan struct{}), make(chan struct{}), make(chan machine, 8)
+	var holding, cutting sync.Once
+	m.Intercept(func(op disktest.Op, path string) error {
+		switch {
+		case op == disktest.Rename && strings.Contains(path, "manifest"):
+			holding.Do(func() {
+				close(held)
+				<-release
+			})
+		case op == disktest.Remove && path == m.path(increment):
+			cutting.Do(func() {
+				for range cap(cuts) {
+					cuts <- m.with(m.CutPower(random))
+				}
+				close(cuts)
+			})
+		}
+		return nil
+	})
+	r.do("BGREWRITEAOF")
+	<-held
+	r.do("SET k 1", "WAITAOF 1 0 0")
+	close(release)
+	for cut := range cuts {
+		cut.inspect("after the switch", "", func(r running) { assert.Equal(t, []string{"k"}, r.keys()) })
+	}
+}
