@@ -25,7 +25,6 @@ type Queue struct {
 	chunk    []byte
 	size     int
 	flags    command.Flags
-	lacking  command.Flags
 }
 
 type queued struct {
@@ -42,14 +41,11 @@ func (q *Queue) Size() int { return q.size }
 // Flags has those that any of the commands has.
 func (q *Queue) Flags() command.Flags { return q.flags }
 
-// CommonFlags has those that all of the commands have.
-func (q *Queue) CommonFlags() command.Flags { return ^q.lacking }
-
 // Add copies a command in.
 func (q *Queue) Add(spec *command.Spec, args [][]byte) {
 	q.commands = append(q.commands, queued{spec, len(args)})
 	q.size += commandOverhead
-	q.flags, q.lacking = q.flags|spec.Flags, q.lacking|^spec.Flags
+	q.flags |= spec.Flags
 	for _, arg := range args {
 		if len(arg) > cap(q.chunk)-len(q.chunk) {
 			q.chunk = make([]byte, 0, max(len(arg), chunkBytes))

@@ -142,7 +142,7 @@ func (e *Executor) check(c *client.Client, spec *command.Spec, args [][]byte) er
 	case e.busy != nil && !e.loading && spec.Flags&command.AllowBusy == 0:
 		return e.busy
 	}
-	return e.checkData(c, spec)
+	return e.checkData(c, spec, args)
 }
 
 func (e *Executor) reject(c *client.Client, args [][]byte, err error) {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/client"
 	"github.com/kermes-db/kermes/server/command"
 )
@@ -91,11 +92,34 @@ func (e *Executor) WriteRefusal() error {
 	return nil
 }
 
+// flagsOf is a command's flags, amended by those that its script declares.
+func (e *Executor) flagsOf(spec *command.Spec, args [][]byte) command.Flags {
+	flags := spec.Flags
+	if !RunsScript(spec) {
+		return flags
+	}
+	declared := e.Hooks.ScriptFlags(spec, args)
+	if declared&(scripting.Undeclared|scripting.NoWrites) == 0 {
+		flags |= command.Write
+	}
+	if declared&(scripting.Undeclared|scripting.AllowStale) == 0 {
+		flags &^= command.Stale
+	}
+	return flags
+}
+
 // checkData refuses a command that the data is not fit for.
-func (e *Executor) checkData(c *client.Client, spec *command.Spec) error {
-	some, all := spec.Flags, spec.Flags
+func (e *Executor) checkData(c *client.Client, spec *command.Spec, args [][]byte) error {
+	if e.guarded == command.Protected && !e.loading {
+		return nil
+	}
+	some := e.flagsOf(spec, args)
+	all := some
 	if c.Is(client.InMulti) && spec.FullName == "exec" {
-		some, all = some|c.Queue.Flags(), all&c.Queue.CommonFlags()
+		for spec, args := range c.Queue.All {
+			flags := e.flagsOf(spec, args)
+			some, all = some|flags, all&flags
+		}
 	}
 	if some&command.Write != 0 {
 		if err := e.WriteRefusal(); err != nil {

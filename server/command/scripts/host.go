@@ -45,12 +45,12 @@ func (h *host) run(c *command.Call, program *scripting.Program, keyCount int) er
 			return err
 		}
 	}
+	if err := h.WriteRefusal(); err != nil && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
+		return err
+	}
 	readOnlyCall := c.Spec.Flags&command.ReadOnly != 0
 	if readOnlyCall && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
 		return command.Error("ERR Can not execute a script with write flag using *_ro command.")
-	}
-	if err := h.WriteRefusal(); err != nil && program.Flags&(scripting.NoWrites|scripting.Undeclared) == 0 {
-		return err
 	}
 	if h.Stale() && program.Flags&scripting.AllowStale == 0 {
 		return executor.ErrStale
