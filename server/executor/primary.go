@@ -24,7 +24,7 @@ type PrimaryLink struct {
 
 // AdoptPrimary makes a connection the link to the primary, until it closes.
 func (e *Executor) AdoptPrimary(conn *transport.Conn, db int) *PrimaryLink {
-	c := &client.Client{Conn: conn, DB: e.Store.DBs()[db], NoEvict: true}
+	c := &client.Client{Conn: conn, DB: e.Store.DBs()[db]}
 	e.admit(c)
 	c.SetUser(e.Users.Superuser, true)
 	c.Flags |= client.Primary | client.ReplyOff

@@ -217,6 +217,7 @@ func (n *Node) disconnect() {
 		l.Client.Conn.Tee = nil
 		l.Client.Close()
 		n.link, n.downSince, n.dataFrom = nil, time.Now(), l.heard
+		n.stats.attempts = 0
 	}
 	n.attempt = nil
 	n.publishRole()

@@ -317,3 +317,11 @@ func TestARoleChangeEndsWaitsAndFencesItsTransaction(t *testing.T) {
 	assert.Contains(t, waiter.Read().Text, "UNBLOCKED")
 	primary.requireLevelWith(t, replica)
 }
+
+func TestAReplicaDescribesItsLinkAsRedisDoes(t *testing.T) {
+	primary, replica := startPair(t, "", "")
+	assert.Contains(t, replica.conn.Call("CLIENT", "LIST", "TYPE", "master").Text, " flags=M ")
+	primary.conn.Call("CLIENT", "KILL", "TYPE", "replica")
+	replica.await(t, "master_total_sync_attempts", "2")
+	assert.Equal(t, "1", replica.field("master_current_sync_attempts"))
+}
