@@ -132,6 +132,7 @@ func (n *Node) Forget(m *Member) error {
 		return errors.New("Can't forget my master!")
 	}
 	n.banish(m, banTime)
+	n.changed(SaveFirst)
 	return nil
 }
 

@@ -92,7 +92,7 @@ func (n *Node) endHandshake(newcomer, known *Member, m *wire.Message) *Member {
 	// The way by which it was reached is known to work.
 	newcomer.Flags, newcomer.Address.Port, newcomer.Address.OtherPort = 0, address.Port, address.OtherPort
 	n.bans = slices.DeleteFunc(n.bans, func(b ban) bool { return b.id == m.Sender })
-	n.changed(SaveSoon)
+	n.changed(SaveFirst) // A node that restarts knowing nobody takes everybody for a stranger.
 	n.announce(everyone)
 	return newcomer
 }

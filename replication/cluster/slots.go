@@ -24,7 +24,7 @@ func (n *Node) assign(number int, owner *Member) {
 			owner.Flags |= wire.WantsReplicas
 		}
 	}
-	if n.changed(SaveSoon); old == n.me || owner == n.me {
+	if n.changed(SaveSoon); owner == n.me || old == n.me && owner == nil {
 		n.announce(everyone)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/replication/cluster"
@@ -15,6 +16,9 @@ import (
 // fileBytesMax is more than the most nodes take with the longest names.
 const fileBytesMax = 64 << 20
 
+// backgroundPeriod keeps a reshard, which changes the file of every node all the time, from keeping their disks busy.
+const backgroundPeriod = time.Second
+
 // nodesFile is nodes.conf. Promises are written at once, on the executor, and all else in the background.
 type nodesFile struct {
 	files   disk.FS
@@ -23,6 +27,7 @@ type nodesFile struct {
 	unlock  func()
 	content func() []byte
 
+	written time.Time
 	stale   bool
 	failing bool
 	writing chan error // nil unless a write was started and not waited for
@@ -89,7 +94,7 @@ func (f *nodesFile) finish(err error) {
 	} else if err == nil && f.failing {
 		f.log.Noticef("%s can be written again.", f.path)
 	}
-	f.writing, f.failing, f.stale = nil, err != nil, f.stale || err != nil
+	f.writing, f.written, f.failing, f.stale = nil, time.Now(), err != nil, f.stale || err != nil
 }
 
 // catchUp is called at each tick, and reports whether a promise has been kept at last.
@@ -101,7 +106,7 @@ func (f *nodesFile) catchUp() bool {
 	if len(f.writing) > 0 {
 		f.finish(<-f.writing)
 	}
-	if f.stale && f.writing == nil {
+	if f.stale && f.writing == nil && time.Since(f.written) >= backgroundPeriod {
 		text, writing := f.content(), make(chan error, 1)
 		f.stale, f.writing = false, writing
 		go func() { writing <- f.write(text) }()
