@@ -1,0 +1,2 @@
+// Package linear checks with Porcupine that what concurrent clients see is linearizable.
+package linear
