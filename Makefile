@@ -1,6 +1,8 @@
-# ARGS goes to the server (run), the local cluster (cluster) or the benchmark (bench).
+# ARGS goes to the server (run), the local cluster (cluster), the benchmark (bench) or the soak test (soak).
 ARGS ?=
-FUZZTIME ?= 10s
+# For each fuzzer.
+FUZZTIME ?= 10m
+SOAKTIME ?= 30m
 # For install. With REDIS_NAMES=1 it adds the names redis-server and redis-sentinel.
 PREFIX ?= /usr/local
 REDIS_NAMES ?=
@@ -9,7 +11,7 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run cluster install dist test lint peers apps interop bench fuzz
+.PHONY: build run cluster install dist test lint peers apps interop bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
@@ -54,11 +56,14 @@ apps:
 	@tests/apps/install
 
 interop: peers apps
-	go test -tags interop ./tests/interop/...
+	go test -tags interop ./tests/interop/... ./tests/soak
 	go test -tags interop -count=1 ./tests/apps
 
 bench: build peers
 	go run ./tests/bench $(ARGS)
+
+soak: peers
+	go test -tags interop -count=1 -timeout 0 -v ./tests/soak -duration $(SOAKTIME) $(ARGS)
 
 fuzz:
 	@grep -rE --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \

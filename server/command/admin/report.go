@@ -57,6 +57,7 @@ func (r *reporter) server(w *info.Writer) {
 	}
 	w.Count("arch_bits", strconv.IntSize)
 	w.Text("go_version", runtime.Version())
+	w.Count("go_goroutines", runtime.NumGoroutine())
 	w.Count("process_id", os.Getpid())
 	w.Text("run_id", r.runID)
 	w.Count("tcp_port", r.Config.MainPort())
