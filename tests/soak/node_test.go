@@ -58,6 +58,8 @@ func (n *node) figure(field string) int {
 	return value
 }
 
+func (n *node) expired() int { return n.figure("expired_keys") + n.figure("expired_subkeys") }
+
 func (n *node) logEnd() string { return n.Log()[max(0, len(n.Log())-4000):] }
 
 func (n *node) await(what string, holds func() bool) {

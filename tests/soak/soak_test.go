@@ -194,7 +194,10 @@ func (s *soak) load(primary *node, fault func() error) {
 	require.NoError(s.t, errors.Join(err, cacheErr), "round %d\n%s", s.rounds, primary.logEnd())
 }
 
-const movesPerPause = 20
+const (
+	movesPerPause = 20
+	tick          = 100 * time.Millisecond
+)
 
 // disturb starts one kind of background work in each quarter of a round. A refusal means that some is under way.
 func (s *soak) disturb(primary *node, quarter int) {
@@ -210,21 +213,27 @@ func (s *soak) disturb(primary *node, quarter int) {
 func (s *soak) agree(primary *node, replicas ...*node) (digest string) {
 	primary.call("CONFIG", "SET", "maxmemory", "0") // The checks' own buffers must not evict.
 	time.Sleep(shortTTLMax)
+	// Two ticks of active expiry that find nothing show that it is over.
+	for expired := -1; expired != primary.expired(); time.Sleep(2 * tick) {
+		expired = primary.expired()
+	}
 	for _, replica := range replicas {
-		// Expired keys may still be going, so a difference counts only if the primary has not changed meanwhile.
-		for {
-			changes := primary.figure("master_repl_offset")
+		// A digest includes what has expired. That differs until the primary has deleted it and said so.
+		var err error
+		for deadline := time.Now().Add(harness.Patience); time.Now().Before(deadline); time.Sleep(shortTTLMax) {
 			replica.catchUp(primary)
-			digest = primary.call("DEBUG", "DIGEST").Text
-			err := equal.Streams(primary.Server, replica.Server, 0, "seen-time", "active-time", "iids-duplicates", "radix-tree-keys")
-			if theirs := replica.call("DEBUG", "DIGEST").Text; theirs != digest {
-				err = errors.Join(fmt.Errorf("digest %s against %s", digest, theirs), equal.Values(primary.Server, replica.Server))
+			if digest = primary.call("DEBUG", "DIGEST").Text; digest == replica.call("DEBUG", "DIGEST").Text {
+				err = equal.Streams(primary.Server, replica.Server, 0, "seen-time", "active-time", "iids-duplicates", "radix-tree-keys")
+			} else {
+				err = errors.Join(fmt.Errorf("the digests differ:\n%s%s", primary.call("INFO", "keyspace").Text, replica.call("INFO", "keyspace").Text),
+					equal.Values(primary.Server, replica.Server))
 			}
-			if primary.figure("master_repl_offset") == changes {
-				require.NoError(s.t, err, "round %d: %s against its replica %s\n%s", s.rounds, primary.name, replica.name, replica.logEnd())
+			if err == nil {
 				break
 			}
+			s.t.Logf("round %d: %.300v", s.rounds, err)
 		}
+		require.NoError(s.t, err, "round %d: %s against its replica %s\n%s", s.rounds, primary.name, replica.name, replica.logEnd())
 		require.Zero(s.t, replica.figure("unexpected_error_replies"), replica.logEnd())
 	}
 	return digest
