@@ -27,6 +27,7 @@ type keyspace struct {
 	timerCounts [typesMax]int
 	headers     [2]table.Header
 	slotLens    *slotLens // nil unless the keys are by slot
+	source      *source   // nil unless a snapshot has yet to pass some keys
 }
 
 // newKeyspace makes one by slot if it is given counts, which must be zero.
@@ -191,18 +192,35 @@ func (db *DB) Scan(slot int, cursor table.Cursor, count int) (table.Cursor, iter
 
 // RandomName returns the name of a key that has not expired, if there is one.
 func (db *DB) RandomName() (name []byte, found bool) {
-	const heldTriesMax = 100
-	for tries := 1; db.Len() > 0; tries++ {
+	// Deleting every expired key that is drawn would take many times longer than looking past them.
+	const drawsMax = 100
+	for draws := 1; db.Len() > 0; draws++ {
 		e := db.keys.Random()
 		if !db.store.Expired(e.Deadline()) {
 			return e.Key(), true
 		}
 		if !db.store.HoldExpired {
 			db.expireEntry(e)
-		} else if tries == heldTriesMax {
-			for name = range db.Names {
-				return name, true
+		}
+		if draws == drawsMax {
+			return db.anyName()
+		}
+	}
+	return nil, false
+}
+
+// anyName goes once round the keys, from a random place, until one has not expired.
+func (db *DB) anyName() (name []byte, found bool) {
+	const batch = 64
+	s, start := db.store, table.RandomCursor()
+	for cursor, wrapped := start, false; !wrapped || cursor < start; wrapped = wrapped || cursor == 0 {
+		s.entries, cursor = db.keys.Scan(cursor, batch, s.entries[:0])
+		for _, e := range s.entries {
+			if !s.Expired(e.Deadline()) {
+				return e.Key(), true
 			}
+		}
+		if wrapped && cursor == 0 {
 			break
 		}
 	}

@@ -273,7 +273,7 @@ func (k *Key) put(newKind kind, size int, deadline int64) []byte {
 
 func (k *Key) freeBox() {
 	if k.Boxed() {
-		k.db.store.freeBox(k.Type(), k.Box())
+		k.db.store.FreeBox(k.Type(), k.Box())
 	}
 }
 

@@ -24,7 +24,8 @@ type deadTable struct {
 	hasKeys bool
 }
 
-func (s *Store) freeBox(id TypeID, box arena.Ref) {
+// FreeBox frees a value that no key has, in steps if it is large.
+func (s *Store) FreeBox(id TypeID, box arena.Ref) {
 	if s.snapshot != nil && s.snapshot.adoptBox(box) {
 		return
 	}
@@ -83,7 +84,7 @@ func (s *Store) reapTable(dead deadTable) (done bool) {
 	defer func() { s.garbage.deferAll = false }()
 	return dead.table.Free(func(e table.Entry) {
 		if b := body(e.Value()); b.boxed() {
-			s.freeBox(b.typeID(), b.box())
+			s.FreeBox(b.typeID(), b.box())
 		} else {
 			s.Stats.FreedLazily++
 		}

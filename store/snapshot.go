@@ -1,8 +1,6 @@
 package store
 
 import (
-	"slices"
-
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/store/arena"
 	"github.com/kermes-db/kermes/store/table"
@@ -20,17 +18,20 @@ import (
 type Snapshot struct {
 	store   *Store
 	sources []*source
-	held    map[arena.Ref]heldBox
-	writing arena.Ref // the box that is partly written
-	flushed int       // estimated bytes of the flushed keyspaces
+	// disturbed has the sources that may have displaced entries, so that a step need not ask them all.
+	disturbed []*source
+	held      map[arena.Ref]heldBox
+	writing   arena.Ref // the box that is partly written
+	flushed   int       // estimated bytes of the flushed keyspaces
 }
 
 // source is a keyspace that the walk is not done with.
 type source struct {
 	*keyspace
-	db      int // its number when the snapshot began
-	flushed bool
-	size    int // once flushed
+	db        int // its number when the snapshot began
+	disturbed bool
+	flushed   bool
+	size      int // once flushed
 }
 
 type heldBox struct {
@@ -62,7 +63,8 @@ func (s *Store) BeginSnapshot() *Snapshot {
 	for _, db := range s.dbs {
 		if db.Len() > 0 {
 			db.keys.Freeze()
-			s.snapshot.sources = append(s.snapshot.sources, &source{keyspace: db.keyspace, db: db.id})
+			db.source = &source{keyspace: db.keyspace, db: db.id}
+			s.snapshot.sources = append(s.snapshot.sources, db.source)
 		}
 	}
 	return s.snapshot
@@ -103,10 +105,12 @@ func (n *Snapshot) Step(w *rdbcodec.Writer, limit int, before func(Record)) (don
 		n.writing = b.box()
 		return n.continueBox(w, limit) && w.Len() < limit
 	}
-	for _, from := range n.sources {
+	for ; len(n.disturbed) > 0; n.disturbed = n.disturbed[1:] {
+		from := n.disturbed[0]
 		if db = from.db; !from.keys.WalkDisplaced(visit) {
 			return false
 		}
+		from.disturbed = false
 	}
 	if len(n.sources) > 0 {
 		db = n.sources[0].db
@@ -119,6 +123,7 @@ func (n *Snapshot) Step(w *rdbcodec.Writer, limit int, before func(Record)) (don
 func (n *Snapshot) retireSources() (done bool) {
 	for len(n.sources) > 0 && !n.sources[0].keys.Walking() {
 		from := n.sources[0]
+		from.source = nil
 		if n.sources = n.sources[1:]; from.flushed {
 			n.flushed -= from.size
 			n.store.discardKeyspace(from.keyspace)
@@ -140,7 +145,7 @@ func (n *Snapshot) continueBox(w *rdbcodec.Writer, limit int) (done bool) {
 	delete(n.held, box)
 	if held.dropped {
 		n.store.Arena.Hold(-held.size)
-		n.store.freeBox(held.id, box)
+		n.store.FreeBox(held.id, box)
 	}
 	return true
 }
@@ -151,6 +156,9 @@ func (n *Snapshot) displace(k *Key) {
 		n.hold(k.body)
 	}
 	k.db.keys.Displace(k.entry)
+	if from := k.db.source; !from.disturbed {
+		from.disturbed, n.disturbed = true, append(n.disturbed, from)
+	}
 }
 
 func (n *Snapshot) hold(b body) {
@@ -172,11 +180,10 @@ func (n *Snapshot) adoptBox(box arena.Ref) bool {
 
 // adoptKeyspace is adoptBox for the content of a flushed database.
 func (n *Snapshot) adoptKeyspace(space *keyspace) bool {
-	at := slices.IndexFunc(n.sources, func(from *source) bool { return from.keyspace == space })
-	if at >= 0 {
-		from := n.sources[at]
+	from := space.source
+	if from != nil {
 		from.flushed, from.size = true, n.store.estimate(space)
 		n.flushed += from.size
 	}
-	return at >= 0
+	return from != nil
 }

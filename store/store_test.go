@@ -217,3 +217,21 @@ func TestCompactionReturnsWhatDeletionLeft(t *testing.T) {
 	require.LessOrEqual(t, s.Arena.Active(), before-reclaimable)
 	require.Equal(t, digest, s.Digest())
 }
+
+func TestARandomNameAmongExpiredKeysDeletesFew(t *testing.T) {
+	const keys = 20_000
+	s := storetest.New(t, str.Type{})
+	db := s.DBs()[0]
+	for i := range keys {
+		set(db, strconv.Itoa(i), "v", s.Now()+1)
+	}
+	s.SetNow(s.Now() + 2)
+	_, found := db.RandomName()
+	require.False(t, found)
+	set(db, "alive", "v", s.Now()+1)
+	for range 20 {
+		name, _ := db.RandomName()
+		require.Equal(t, "alive", string(name))
+	}
+	require.Greater(t, db.Len(), keys*8/10)
+}

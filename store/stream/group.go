@@ -2,6 +2,9 @@ package stream
 
 import (
 	"math"
+
+	"github.com/kermes-db/kermes/store"
+	"github.com/kermes-db/kermes/store/arena"
 )
 
 // UnknownCount stands for a count of entries that deletions have made unknowable.
@@ -71,11 +74,35 @@ func (s *Stream) DestroyGroup(name []byte) bool {
 	s.prepare()
 	at, state := s.box.groups.open(&s.heap, name)
 	if state != nil {
-		budget := math.MaxInt
-		state.value.drain(&s.heap, &budget)
+		s.discard(state.value)
 		s.box.groups.delete(&s.heap, at)
 	}
 	return state != nil
+}
+
+// discard frees the trees of a group that nothing refers to any more. Large ones go to a
+// stream of their own, which the store frees in steps, unless a snapshot may be reading them.
+func (s *Stream) discard(g group) {
+	if s.frozen != nil || g.pending.count+g.consumers.count <= freedBlocksMax {
+		budget := math.MaxInt
+		g.drain(&s.heap, &budget)
+		return
+	}
+	s.box.bytes -= g.size(&s.heap)
+	ref, _ := arena.Make[box](s.arena)
+	orphan := heapOf(s.arena, ref)
+	at, _ := orphan.box.groups.lookup(&orphan, nil)
+	orphan.box.groups.add(&orphan, at, nil).value = g
+	s.Key.Store().FreeBox(store.TypeStream, ref)
+}
+
+func (g *group) size(h *heap) int {
+	size := h.sizeBelow(g.pending.root) + h.sizeBelow(g.queue.root) + h.sizeBelow(g.consumers.root)
+	g.consumers.each(h, ID{}, func(it *item[named[consumer]]) bool {
+		size += h.arena.Size(it.value.name.ref) + h.sizeBelow(it.value.value.pending.root)
+		return true
+	})
+	return size
 }
 
 func (g *group) drain(h *heap, budget *int) bool {
@@ -189,24 +216,44 @@ func (g *Group) Visit(name []byte, now int64) (c Consumer, created bool) {
 	return c, created
 }
 
-// DeleteConsumer removes a consumer with its pending entries, and counts those.
-func (g *Group) DeleteConsumer(name []byte) (pending int, found bool) {
-	h, state := &g.heap, g.group()
+// DeleteConsumer removes a consumer of a group with its pending entries, and counts those.
+func (s *Stream) DeleteConsumer(g *Group, name []byte) (pending int, found bool) {
+	h, state := &s.heap, g.group()
 	at, c := state.consumers.open(h, name)
 	if c == nil {
 		return 0, false
 	}
-	owned := &c.value.pending
-	owned.each(h, ID{}, func(it *item[struct{}]) bool {
-		var d Delivery
-		state.pending.remove(h, it.key, &d)
-		state.queue.remove(h, d.place(), nil)
-		return true
+	var dead group
+	owned := c.value.pending
+	if state.consumers.delete(h, at); owned.count > state.pending.count/2 {
+		dead = state.keepOthers(h, at, state.pending.count-owned.count)
+	} else {
+		owned.each(h, ID{}, func(it *item[struct{}]) bool {
+			var d Delivery
+			state.pending.remove(h, it.key, &d)
+			state.queue.remove(h, d.place(), nil)
+			return true
+		})
+	}
+	at, _ = dead.consumers.lookup(h, nil)
+	dead.consumers.add(h, at, nil).value.pending = owned
+	s.discard(dead)
+	return owned.count, true
+}
+
+// keepOthers moves the count deliveries that are not an owner's to new trees, and returns the old ones.
+func (g *group) keepOthers(h *heap, owner handle, count int) (old group) {
+	old.pending, g.pending = g.pending, old.pending
+	old.queue, g.queue = g.queue, old.queue
+	old.pending.each(h, ID{}, func(it *item[Delivery]) bool {
+		if it.value.owner != owner {
+			kept, _ := g.pending.put(h, it.key)
+			*kept = it.value
+			g.enqueue(h, it.key, it.value)
+		}
+		return g.pending.count < count
 	})
-	pending, budget := owned.count, math.MaxInt
-	owned.drain(h, &budget, nil)
-	state.consumers.delete(h, at)
-	return pending, true
+	return old
 }
 
 // ConsumerCount counts the consumers.

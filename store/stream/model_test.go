@@ -268,7 +268,7 @@ func (w *workout) changeGroup(s *Stream, name string) {
 	case choice < 5:
 		before := len(want.queue)
 		want.queue = slices.DeleteFunc(want.queue, func(p pending) bool { return p.owner == consumer })
-		count, _ := g.DeleteConsumer([]byte(consumer))
+		count, _ := s.DeleteConsumer(&g, []byte(consumer))
 		require.Equal(w.t, before-len(want.queue), count)
 	case choice < 20:
 		g.SetPosition(id, UnknownCount)

@@ -56,6 +56,42 @@ func TestLargeStreamIsFreedInSteps(t *testing.T) {
 	require.Greater(t, steps, 50)
 }
 
+func TestLargePendingListsAreFreedInSteps(t *testing.T) {
+	const entries = 50_000
+	for _, remove := range []func(*Stream, *Group){
+		func(s *Stream, _ *Group) { require.True(t, s.DestroyGroup([]byte("g"))) },
+		func(s *Stream, g *Group) {
+			pending, _ := s.DeleteConsumer(g, []byte("0"))
+			require.Equal(t, []int{entries - 1, 1}, []int{pending, g.PendingCount()})
+		},
+	} {
+		st := storetest.New(t, Type{})
+		s := backlog(t, st, entries, 1)
+		g, _ := s.EditGroup([]byte("g"))
+		g.Release(ID{storetest.Now + entries/2, 0}, 1)
+		elsewhere := st.Arena.Used() - int64(s.box.bytes)
+		remove(s, &g)
+		require.True(t, st.HasGarbage())
+		st.ReapAll()
+		require.Equal(t, elsewhere, st.Arena.Used()-int64(s.box.bytes))
+	}
+}
+
+func TestTrimmingGoesPastADeletedEntryWithAGreaterID(t *testing.T) {
+	st := storetest.New(t, Type{})
+	st.Settings.StreamNodeMaxEntries = 2
+	s := open(t, st, []byte("a"))
+	s.Append(ID{1, 0}, words("f v"))
+	s.Append(ID{9, 0}, words("f v"))
+	s.Delete(ID{9, 0})
+	s.SetHistory(ID{1, 0}, ID{}, 1)
+	for ms := range uint64(5) {
+		s.Append(ID{2 + ms, 0}, words("f v"))
+	}
+	require.Equal(t, 4, s.Trim(&Trim{ByID: true, MinID: ID{5, 0}}))
+	require.Equal(t, ID{5, 0}, s.FirstID())
+}
+
 func TestTokensExpire(t *testing.T) {
 	st := storetest.New(t, Type{})
 	backlog(t, st, 3000, 1000)

@@ -395,3 +395,20 @@ func (h *heap) countPages(ref arena.Ref) int {
 	}
 	return count
 }
+
+// sizeBelow is countPages for their bytes.
+func (h *heap) sizeBelow(ref arena.Ref) (size int) {
+	if ref == 0 {
+		return 0
+	}
+	if height := h.page(ref).height; height > 0 {
+		for _, child := range h.children(ref) {
+			if height == 1 {
+				size += h.arena.Size(child.value)
+			} else {
+				size += h.sizeBelow(child.value)
+			}
+		}
+	}
+	return size + h.arena.Size(ref)
+}

@@ -121,11 +121,13 @@ func (s *Stream) Trim(t *Trim) int {
 			b.length -= int(n.live)
 			s.dropNode(master)
 		}
-		if !whole {
+		run = b.nodes.after(&s.heap, master)
+		// Once the last ID has been set back, a node may end in a deleted entry that is beyond the next node.
+		nextIsCovered := t.ByID && !t.Approximate && len(run) > 0 && run[0].key.Less(t.MinID)
+		if !whole && !nextIsCovered {
 			// As in Redis, even if entries that Acked spared leave more than MaxLen.
 			break
 		}
-		run = b.nodes.after(&s.heap, master)
 	}
 	if edited {
 		s.findFirstID()

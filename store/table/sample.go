@@ -35,6 +35,9 @@ func (t Table) Random() Entry {
 	}
 }
 
+// RandomCursor returns a place from which to Scan.
+func RandomCursor() Cursor { return Cursor(rand.Uint64() >> cursorShift) }
+
 // Sample appends the entries of random buckets, at least count if the table is
 // not empty, and starts to load them. Each entry is equally likely, and may come twice.
 func (t Table) Sample(count int, found []Entry) []Entry {

@@ -171,7 +171,7 @@ func groupDelConsumer(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	pending, found := g.DeleteConsumer(c.Args[4])
+	pending, found := s.DeleteConsumer(&g, c.Args[4])
 	if found {
 		groupChanged(c, "xgroup-delconsumer")
 	}
