@@ -98,6 +98,8 @@ func (h *connections) Readable(conn *transport.Conn) {
 	e, c := (*Executor)(h), h.clients.slots[conn.Owner]
 	if e.busy == nil && !c.Is(client.Halted) {
 		e.noteArrival(c)
+	} else if c.Is(client.Paced) {
+		e.throttleHeld(c)
 	}
 	if e.enqueue(c); e.clientMemory.watched {
 		e.measureAndEvict(c)
@@ -113,6 +115,9 @@ func (h *connections) Closed(conn *transport.Conn, reason error) {
 	c.Flags |= client.Closing
 	if w := e.Waiting.Of(c); w != nil {
 		e.Waiting.Remove(w)
+	}
+	if c.Is(client.Paced) {
+		e.pacing.forgetHeld(c)
 	}
 	e.forget(c)
 	e.Tracker.Forget(c)

@@ -74,6 +74,20 @@ func (e *Executor) Disavow(err error) {
 	e.dropReceipts()
 }
 
+// CloseWitnesses comes before Disavow if nobody may learn of the changes. It closes the clients that
+// made none and have replies from this turn, since those may show one.
+func (e *Executor) CloseWitnesses() {
+	writers := map[*client.Client]bool{}
+	for _, r := range e.receipts {
+		writers[r.client] = true
+	}
+	for c := range e.Clients {
+		if !writers[c] && !c.Is(client.Replica|client.Primary) && c.Conn.HasNewOutput() {
+			c.Close()
+		}
+	}
+}
+
 func (e *Executor) dropReceipts() { e.receipts = slices.Delete(e.receipts, 0, len(e.receipts)) }
 
 // Abandon is for a command that is cut short because the server is Stopping.

@@ -80,13 +80,15 @@ type Executor struct {
 	abandoned    bool
 	guarded      command.Flags // the commands that never take the short path
 	writeRefusal func() error
-	receipts     []receipt // of this turn
-	writers      []*client.Client
-	role         Role
-	primary      *PrimaryLink    // nil unless there is one
-	router       *routing.Router // nil outside a cluster
-	dropper      *routing.Dropper
-	lastError    string
+	// DataHidden extends RefuseWrites to the commands that read data.
+	DataHidden bool
+	receipts   []receipt // of this turn
+	writers    []*client.Client
+	role       Role
+	primary    *PrimaryLink    // nil unless there is one
+	router     *routing.Router // nil outside a cluster
+	dropper    *routing.Dropper
+	lastError  string
 
 	jobs     []Job
 	nextTick time.Duration

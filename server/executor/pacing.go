@@ -2,6 +2,7 @@ package executor
 
 import (
 	"math"
+	"slices"
 
 	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/client"
@@ -10,7 +11,8 @@ import (
 
 // pacing makes some clients wait while the others go on: writers who outrun a
 // snapshot, eviction or compaction, and those whom CLIENT PAUSE names. A client
-// that waits is not read from, so what it sends meanwhile takes no memory.
+// that waits is not read from, so what it sends meanwhile takes no memory. In a
+// pause a little is read, to see it hang up: it has then given up on its commands.
 type pacing struct {
 	on       bool
 	asked    bool  // by HoldWriters
@@ -121,9 +123,25 @@ func (e *Executor) holds(c *client.Client, spec *command.Spec, args [][]byte) bo
 	}
 	c.Flags |= client.Paced
 	c.Arrived = 0
-	c.Conn.Throttle(true)
+	e.throttleHeld(c)
 	e.pacing.held = append(e.pacing.held, c)
 	return true
+}
+
+// pausedInputBytesMax is more than a caller with a timeout sends before it waits for replies.
+const pausedInputBytesMax = 1 << 20
+
+func (e *Executor) throttleHeld(c *client.Client) {
+	if !e.Paused() || c.Is(client.Primary) || c.Conn.InputLen() >= min(pausedInputBytesMax, e.Config.ClientQueryBufferLimit/2) {
+		c.Conn.Throttle(true)
+	}
+}
+
+// forgetHeld keeps clients that retry through a long pause from piling up.
+func (p *pacing) forgetHeld(c *client.Client) {
+	if at := slices.Index(p.held, c); at >= 0 {
+		p.held = slices.Delete(p.held, at, at+1)
+	}
 }
 
 func (e *Executor) mustWait(c *client.Client, spec *command.Spec, args [][]byte) bool {

@@ -131,6 +131,8 @@ func (e *Executor) checkData(c *client.Client, spec *command.Spec, args [][]byte
 		return ErrStale
 	case e.Loading() && all&command.Loading == 0, e.role.LoadingBeside && some&command.NoAsyncLoading != 0:
 		return ErrLoading
+	case e.writeRefusal != nil && e.DataHidden && all&(command.Loading|command.Admin) == 0:
+		return e.writeRefusal()
 	// Health checks use PING.
 	case e.writeRefusal != nil && spec.FullName == "ping" && !e.Loading():
 		return e.writeRefusal()

@@ -147,7 +147,10 @@ func (k *Keeper) unsynced() bool {
 
 func (k *Keeper) beforeReplies() {
 	if len(k.buffered()) > 0 {
-		k.flush()
+		hid := k.e.DataHidden
+		if k.flush(); k.e.DataHidden && !hid {
+			k.e.CloseWitnesses()
+		}
 	}
 	if k.state == broken {
 		k.e.Disavow(command.Error(k.brokenText() + ". This change is in memory only, and is lost if the server stops first."))
@@ -160,13 +163,17 @@ func (k *Keeper) brokenText() string {
 }
 
 func (k *Keeper) refusal() error {
-	if k.state == broken {
+	if k.e.DataHidden {
+		return command.Error(k.brokenText() + ". With 'appendfsync always', reads and writes are refused until the disk has taken a new log.")
+	} else if k.state == broken {
 		return command.Error(k.brokenText() + ". Writes are refused until the disk has taken a new log.")
 	}
 	return k.saver.Refusal()
 }
 
 func (k *Keeper) updateGate() {
+	// That policy promises that nobody reads what a crash could take back.
+	k.e.DataHidden = k.state == broken && k.e.Config.AppendFsync == config.FsyncAlways
 	switch refusing := k.state == broken || k.saver.Refusal() != nil; {
 	case refusing == k.refusing:
 	case refusing:

@@ -85,16 +85,18 @@ func (k *Keeper) startRewrite() error {
 }
 
 // rewriteNow makes a new log while everyone waits.
-func (k *Keeper) rewriteNow() error {
+func (k *Keeper) rewriteNow() error { return k.rewriteWith(k.saver.Save) }
+
+func (k *Keeper) rewriteWith(save func(snapshots.Request) error) error {
 	k.cancelRewrite()
 	k.saver.CancelBackground()
 	k.e.Store.Effects.Commit() // Inside a transaction, the base has its first part.
 	try := func() error {
 		k.rewrite = &rewrite{began: time.Now()}
-		return k.saver.Save(k.request(k.rewrite))
+		return save(k.request(k.rewrite))
 	}
 	err := try()
-	if err != nil && k.e.Config.RDBVersion != 0 {
+	if err != nil && k.e.Config.RDBVersion != 0 && !errors.Is(err, snapshots.ErrCancelled) {
 		return try()
 	}
 	return err

@@ -12,6 +12,8 @@ import (
 	"github.com/kermes-db/kermes/persist/aof"
 	"github.com/kermes-db/kermes/persist/disk"
 	"github.com/kermes-db/kermes/server/config"
+	"github.com/kermes-db/kermes/server/executor"
+	"github.com/kermes-db/kermes/server/snapshots"
 	"github.com/kermes-db/kermes/store/effect"
 )
 
@@ -132,12 +134,28 @@ func (k *Keeper) startFromDump() error {
 		}
 	}
 	k.state, k.unrelated, k.effects = starting, true, k.e.Store.Effects.Attach(effect.AOF)
-	if err := k.rewriteNow(); err != nil {
+	if err := k.makeFirstLog(); errors.Is(err, snapshots.ErrCancelled) {
+		return errInterrupted
+	} else if err != nil {
 		return k.unwritable(err)
 	}
 	k.rewrites.lastSeconds = -1
 	k.e.Log.Noticef("Created the append-only log in %s", k.dir.Path())
 	return nil
+}
+
+// makeFirstLog takes as long as a save, so clients are still told LOADING, if anything was loaded.
+func (k *Keeper) makeFirstLog() error {
+	if k.e.Store.Len() == 0 {
+		return k.rewriteNow()
+	}
+	serve := func() bool {
+		k.e.ServeOthers(executor.ErrLoading)
+		return !k.e.Stopping()
+	}
+	return k.e.Load(func() error {
+		return k.rewriteWith(func(request snapshots.Request) error { return k.saver.SaveServing(request, serve) })
+	})
 }
 
 // startPastDump keeps a dump that may hold what the log lacks from being overwritten by the next save.

@@ -14,6 +14,7 @@ import (
 	"io"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
 	"github.com/kermes-db/kermes/persist/rdb"
@@ -128,6 +129,35 @@ func (w *Walker) StartTogether(requests []Request) (jobs []*Job) {
 
 // Save makes a snapshot while everyone waits.
 func (w *Walker) Save(request Request) error { return w.newJob(request).Wait() }
+
+// SaveServing is Save for a server that is starting, and so has no other snapshot. It calls serve now and then.
+// If that returns false the server must stop, since the walk is left unfinished.
+func (w *Walker) SaveServing(request Request, serve func() (goOn bool)) error {
+	const servePeriod = 10 * time.Millisecond
+	job, ticker := w.newJob(request), time.NewTicker(servePeriod)
+	defer ticker.Stop()
+	k := w.begin([]*Job{job})
+	for encoded := false; ; {
+		if !encoded {
+			encoded = k.step()
+			select {
+			case <-ticker.C:
+			default:
+				continue
+			}
+		} else {
+			select {
+			case <-ticker.C:
+			case <-job.settled:
+				return job.Wait()
+			}
+		}
+		if !serve() {
+			job.Cancel()
+			return job.Wait()
+		}
+	}
+}
 
 func (w *Walker) newJob(request Request) *Job {
 	job := &Job{request: request, walker: w, settled: make(chan struct{})}

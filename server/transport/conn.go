@@ -118,6 +118,9 @@ func (c *Conn) BytesOut() int64 { return c.bytesOut }
 // OutputLen returns how many bytes of replies are not yet sent.
 func (c *Conn) OutputLen() int { return c.Out.Len() + c.link.queued() }
 
+// HasNewOutput reports whether Out has bytes that no Flush or Send has let go.
+func (c *Conn) HasNewOutput() bool { return c.Out.Len() > c.cleared }
+
 // WantFlush makes the next Flush send Out.
 func (c *Conn) WantFlush() {
 	if !c.marked {

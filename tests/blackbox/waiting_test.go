@@ -157,3 +157,29 @@ func TestWatchSeesAnExpiryDuringAPause(t *testing.T) {
 		assert.False(t, second.Call("EXEC").IsNull())
 	})
 }
+
+func TestAPausedClientThatHangsUpTakesItsCommandsWithIt(t *testing.T) {
+	onEachServer(t, "--client-query-buffer-limit 2mb", func(t *testing.T, server *harness.Server) {
+		admin, gone, bulk := server.Connect(t), server.Connect(t), server.Connect(t)
+		admin.Call("CLIENT", "PAUSE", "100000", "WRITE")
+		gone.Write(command("SET", "abandoned", "1") + command("SET", "abandoned", "2"))
+		awaitInfo(t, admin, "blocked_clients", 1)
+		require.NoError(t, gone.Client.Close())
+		awaitInfo(t, admin, "connected_clients", 2)
+
+		// One that sends more than the query limit is made to wait, and is not closed.
+		const appends = 100
+		written := make(chan error)
+		go func() {
+			_, err := bulk.Client.Conn.Write([]byte(strings.Repeat(command("APPEND", "k", filler(50_000)), appends)))
+			written <- err
+		}()
+		eventually(t, "it has sent much", func() bool { return infoInt(t, admin, "total_net_input_bytes") > 1<<20 })
+		admin.Call("CLIENT", "UNPAUSE")
+		require.NoError(t, <-written)
+		for range appends {
+			require.Equal(t, harness.Integer, bulk.Read().Kind)
+		}
+		require.Equal(t, []string{"k"}, admin.Call("KEYS", "*").Strings())
+	})
+}

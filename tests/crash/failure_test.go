@@ -68,6 +68,29 @@ func TestFullDiskRefusesWritesUntilItRecovers(t *testing.T) {
 	})
 }
 
+func TestNobodyReadsWhatAlwaysCouldNotSync(t *testing.T) {
+	t.Parallel()
+	harness.OnEachTransport(t, func(t *testing.T, transport harness.Transport) {
+		m := newMachine(t)
+		r := m.start("--appendfsync always " + strings.Join(transport.Args(), " "))
+		reader, idle := r.Connect(t), running{Conn: r.Connect(t), t: t}
+		reader.Send("XREAD", "BLOCK", "0", "STREAMS", "s", "0")
+		eventually(t, func() bool { return idle.do("INFO").InfoField("blocked_clients") == "1" })
+
+		m.fail(disktest.Write, "", syscall.ENOSPC)
+		require.Contains(t, r.Do("XADD", "s", "1-1", "f", "v").Text, "in memory only")
+		require.Equal(t, harness.Closed, reader.Read().Kind)
+		for _, reply := range idle.pipeline("XLEN s", "KEYS *", `EVAL "return redis.call('XLEN', 's')" 0`) {
+			require.Contains(t, reply, "reads and writes are refused")
+		}
+		require.Equal(t, "err", r.info("aof_last_write_status"))
+
+		m.Intercept(nil)
+		r.await("aof_last_write_status", "ok")
+		require.EqualValues(t, 1, idle.do("XLEN s").Int)
+	})
+}
+
 func TestFailedSyncIsNotJustRetried(t *testing.T) {
 	t.Parallel()
 	for _, policy := range []string{"always", "everysec"} {

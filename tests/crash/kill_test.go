@@ -29,6 +29,7 @@ func TestKill(t *testing.T) {
 	program, dir, random := harness.BuildKermes(t), t.TempDir(), rand.New(rand.NewPCG(*seed, 0))
 	ledgers := []*ledger{{db: 1}, {db: 2}, {db: 3}}
 	var inSave, inRewrite, inStart int
+	var inBlockingSave bool
 	for round := 0; round <= *kills; round++ {
 		if random.IntN(4) == 0 && killWhileStarting(t, program, dir, time.Duration(random.IntN(15_000))*time.Microsecond) {
 			inStart++
@@ -46,13 +47,16 @@ func TestKill(t *testing.T) {
 			l.audit(t, conn)
 		}
 		conn.Client.Close()
+		// SAVE includes its turn's writes before the log has them, and a dump that is ahead of the log replaces it.
+		if !inBlockingSave {
+			require.NotContains(t, server.Log(), "set aside")
+		}
 		if round < *kills {
-			killUnderLoad(t, server, ledgers, random)
+			inBlockingSave = killUnderLoad(t, server, ledgers, random)
 		}
 		require.NoError(t, server.Close())
 
 		log := server.Log()
-		require.NotContains(t, log, "set aside")
 		inSave += strings.Count(log, "saving started") - strings.Count(log, "saving terminated")
 		inRewrite += strings.Count(log, "rewriting started") - strings.Count(log, "rewrite finished")
 	}
@@ -73,7 +77,7 @@ func killWhileStarting(t *testing.T, program, dir string, after time.Duration) (
 	return !strings.Contains(log.String(), "Ready to accept")
 }
 
-func killUnderLoad(t *testing.T, server *harness.Server, ledgers []*ledger, random *rand.Rand) {
+func killUnderLoad(t *testing.T, server *harness.Server, ledgers []*ledger, random *rand.Rand) (inBlockingSave bool) {
 	var clients sync.WaitGroup
 	repeat := func(work func(*harness.Client, *rand.Rand) error) {
 		client, err := server.Dial()
@@ -92,10 +96,13 @@ func killUnderLoad(t *testing.T, server *harness.Server, ledgers []*ledger, rand
 	}
 	repeat(func(c *harness.Client, own *rand.Rand) error {
 		time.Sleep(time.Duration(own.IntN(15_000)) * time.Microsecond)
-		_, err := c.Do(pick(own, "BGSAVE", "BGREWRITEAOF", "BGREWRITEAOF", "SAVE")) // One may be under way already.
+		command := pick(own, "BGSAVE", "BGREWRITEAOF", "BGREWRITEAOF", "SAVE")
+		_, err := c.Do(command) // One may be under way already.
+		inBlockingSave = command == "SAVE"
 		return err
 	})
 	time.Sleep(time.Duration(random.IntN(80_000)) * time.Microsecond)
 	require.NoError(t, server.Process.Kill())
 	clients.Wait()
+	return inBlockingSave
 }

@@ -192,3 +192,22 @@ func TestClientsDuringALoad(t *testing.T) {
 		require.Equal(t, before, m.files(""))
 	}
 }
+
+func TestClientsWhileTheFirstLogIsMade(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.write(dump, dumpOf(t, "DEBUG POPULATE 10000"))
+	port, err := harness.FreePort()
+	require.NoError(t, err)
+	s, err := server.Open(server.Options{Disk: m.Disk, Args: []string{
+		"--dir", m.dir, "--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--rdb-key-save-delay", "20000"}})
+	require.NoError(t, err)
+	r := running{Conn: (&harness.Server{Port: port}).Connect(t), t: t}
+	r.await("aof_rewrite_in_progress", "1")
+	require.Equal(t, "1", r.info("loading"))
+	require.Contains(t, r.Do("SET", "k", "v").Text, "LOADING")
+	require.Equal(t, harness.Closed, r.Do("SHUTDOWN").Kind)
+	<-s.Done()
+	require.NoError(t, s.Loaded())
+	require.EqualValues(t, 10000, m.start("").do("DBSIZE").Int)
+}
