@@ -143,7 +143,7 @@ func (s *soak) killRestingPrimary() {
 	s.mortal.call("BGREWRITEAOF")
 	time.Sleep(time.Duration(s.IntN(50)) * time.Millisecond)
 	s.kill()
-	require.Equal(s.t, before, s.agree(s.mortal, s.second), "round %d: the digest after a restart", s.rounds)
+	assert.Equal(s.t, before, s.agree(s.mortal, s.second), "round %d: the digest after a restart", s.rounds)
 }
 
 func (s *soak) kill(args ...string) {
@@ -209,9 +209,19 @@ func (s *soak) disturb(primary *node, quarter int) {
 	require.NoError(s.t, err)
 }
 
+// unsignZeros hides a difference that Redis has too: a score of -0 keeps its sign in a skiplist and not in a
+// listpack, and the encoding of a sorted set may change in a reload or a full sync.
+const unsignZeros = `for db = 0, ARGV[1] - 1 do
+	redis.call('SELECT', db)
+	for _, key in ipairs(redis.call('SCAN', 0, 'TYPE', 'zset', 'COUNT', 1000000)[2]) do
+		for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, 0, 0)) do redis.call('ZADD', key, 'XX', 1, member, 0, member) end
+	end
+end`
+
 // agree waits until the replicas have all that the primary wrote, and returns the digest that all must then have.
 func (s *soak) agree(primary *node, replicas ...*node) (digest string) {
 	primary.call("CONFIG", "SET", "maxmemory", "0") // The checks' own buffers must not evict.
+	primary.call("EVAL", unsignZeros, "0", cacheDB)
 	time.Sleep(shortTTLMax)
 	// Two ticks of active expiry that find nothing show that it is over.
 	for expired := -1; expired != primary.expired(); time.Sleep(2 * tick) {
@@ -231,9 +241,8 @@ func (s *soak) agree(primary *node, replicas ...*node) (digest string) {
 			if err == nil {
 				break
 			}
-			s.t.Logf("round %d: %.300v", s.rounds, err)
 		}
-		require.NoError(s.t, err, "round %d: %s against its replica %s\n%s", s.rounds, primary.name, replica.name, replica.logEnd())
+		assert.NoError(s.t, err, "round %d: %s against its replica %s\n%s", s.rounds, primary.name, replica.name, replica.logEnd())
 		require.Zero(s.t, replica.figure("unexpected_error_replies"), replica.logEnd())
 	}
 	return digest
