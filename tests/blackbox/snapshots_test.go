@@ -158,7 +158,7 @@ func TestStoppingSavesAsItIsTold(t *testing.T) {
 	} {
 		server := harness.StartProgram(t, program, harness.Split(test.flags)...)
 		conn := server.Connect(t)
-		callAll(conn, "SET old 1", "CONFIG SET rdb-key-save-delay "+stalled, "BGSAVE", "CONFIG SET rdb-key-save-delay 0", "SET new 1")
+		callAll(conn, "SET old 1", "CONFIG SET rdb-key-save-delay "+stalled, "BGSAVE", "CONFIG SET rdb-key-save-delay 1", "SET new 1")
 		if test.how == "SIGTERM" {
 			require.NoError(t, server.Process.Signal(syscall.SIGTERM))
 		} else {
