@@ -188,10 +188,13 @@ const repeatedBytesMax = 512 << 20
 func (c *Call) ReplyRepeated(length, count int, write func()) error {
 	// Counted too, since a reply that goes to a script has no size in bytes.
 	const elementBytesMin = 6
+	// From this much on the start shows whether the whole is hopeless, which spares building it.
+	const sampleBytes, sampleCount = 16 << 20, 32
 	mark, before := c.Reply.Mark(), c.Reply.Len()
 	c.Reply.Array(length)
 	for i := 0; i < count && !c.Reply.Overflowed(); i++ {
-		if max(c.Reply.Len()-before, i*elementBytesMin) > repeatedBytesMax {
+		size := max(c.Reply.Len()-before, i*elementBytesMin)
+		if size > sampleBytes && (size > repeatedBytesMax || i >= sampleCount && count > 2*repeatedBytesMax/(size/i)) {
 			c.Reply.Truncate(mark)
 			return Error("ERR value is out of range, the reply would exceed 512 MB")
 		}
