@@ -3,6 +3,7 @@ ARGS ?=
 # For each fuzzer.
 FUZZTIME ?= 10m
 SOAKTIME ?= 30m
+RACE_PACKAGES ?= ./...
 # For install. With REDIS_NAMES=1 it adds the names redis-server and redis-sentinel.
 PREFIX ?= /usr/local
 REDIS_NAMES ?=
@@ -11,7 +12,7 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run cluster install dist test lint peers apps interop bench soak fuzz
+.PHONY: build run cluster install dist test race lint peers apps interop bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
@@ -36,6 +37,10 @@ dist:
 test:
 	go test ./...
 	go test -tags invariants ./store/... ./tests/...
+
+# The race detector needs cgo, and so a C compiler.
+race:
+	go test -race -tags invariants -timeout 60m $(RACE_PACKAGES)
 
 lint: $(LINTER_DIR)/golangci-lint
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files; exit 1; }

@@ -79,3 +79,14 @@ func BenchmarkOf(b *testing.B) {
 		})
 	}
 }
+
+func FuzzHashTags(f *testing.F) {
+	f.Add("a{user}*", "a{user}:7")
+	f.Add(`\{a}[{]?}`, "{a}{b}")
+	f.Fuzz(func(t *testing.T, pattern, key string) {
+		require.Equal(t, naive(key), Of([]byte(key)))
+		if slot, single := OfPattern([]byte(pattern)); single && glob.Match([]byte(pattern), []byte(key)) {
+			require.Equal(t, naive(key), slot)
+		}
+	})
+}

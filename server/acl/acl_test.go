@@ -187,3 +187,18 @@ func TestLogMergesRecentDenials(t *testing.T) {
 	require.Len(t, log.Entries[2].Object, loggedBytesMax)
 	require.EqualValues(t, 6, log.Totals[DeniedKey])
 }
+
+func FuzzFile(f *testing.F) {
+	f.Add("\ufeff# users\r\nuser ann on >pw ~a* (+get %R~b) -@all +config|get\r\nuser default off\n")
+	f.Add("user \"b o\" #" + strings.Repeat("0", 64) + " (~a\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		r, _ := newRegistry()
+		if before := string(r.File()); load(r, text) != nil {
+			require.Equal(t, before, string(r.File()), "a refused file changed the users")
+			return
+		}
+		again, _ := newRegistry()
+		require.NoError(t, load(again, string(r.File())))
+		require.Equal(t, string(r.File()), string(again.File()))
+	})
+}

@@ -136,3 +136,17 @@ func TestCipherLists(t *testing.T) {
 		require.Equal(t, want, got, list)
 	}
 }
+
+func FuzzCiphersAndProtocols(f *testing.F) {
+	f.Add("DEFAULT@SECLEVEL=2:!aNULL,-ECDHE+AESGCM HIGH")
+	f.Add("TLSv1.2 tlsv1.3")
+	f.Fuzz(func(t *testing.T, setting string) {
+		ids, err := parseCiphers(setting)
+		require.True(t, err != nil || len(ids) > 0 || setting == "")
+		for _, insecure := range tls.InsecureCipherSuites() {
+			require.NotContains(t, ids, insecure.ID)
+		}
+		versions, err := parseProtocols(setting)
+		require.True(t, err != nil || len(versions) > 0)
+	})
+}

@@ -80,3 +80,25 @@ func TestRewriteRefusesAFileThatWouldNotLoad(t *testing.T) {
 	_, _, err := Default().Rewrite([]byte("# fine\nno-such-setting 1\n"), nil)
 	require.ErrorContains(t, err, "line 2")
 }
+
+func FuzzRewrite(f *testing.F) {
+	f.Add(sample)
+	f.Add("\ufeffMaxMemory 1gb\r\n# note\r\nsave 1 1\r\nsave \"\"\r\nhz 20")
+	f.Fuzz(func(t *testing.T, old string) {
+		if strings.Contains(strings.ToLower(old), "include") {
+			t.Skip("would read files outside the test")
+		}
+		c, _, err := loadText(old)
+		if err != nil {
+			return
+		}
+		text, _, err := c.Rewrite([]byte(old), nil)
+		require.NoError(t, err)
+		restarted, _, err := loadText(string(text))
+		require.NoError(t, err)
+		want := c.table()
+		for i, s := range restarted.table() {
+			require.Equal(t, c.text(&want[i]), restarted.text(&s), s.name)
+		}
+	})
+}
