@@ -69,6 +69,7 @@ type Executor struct {
 	ready        []*client.Client // those with input to read, from readyAt on
 	readyAt      int
 	window       *window
+	spareChunk   client.Spare
 	frames       frames
 	clock        clock
 	timing       timing
