@@ -2,6 +2,8 @@
 package sorting
 
 import (
+	"slices"
+
 	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/server/command"
@@ -19,7 +21,8 @@ func Family(e *executor.Executor) command.Family {
 		syntax = "key [BY by-pattern:pattern] [LIMIT offset:int count:int] [GET get-pattern:pattern]... [ASC|DESC] [ALPHA]"
 		reads  = command.RO | command.Access
 	)
-	run := func(c *command.Call) error { return sort(c, e.InScript(), e.ReadsAnyKey(c)) }
+	rows := &table{}
+	run := func(c *command.Call) error { return sort(c, rows, e.InScript(), e.ReadsAnyKey(c)) }
 	// The keys of patterns, and the destination, have no fixed place.
 	sources := command.KeyAt(1, reads).And(command.Keys{{Flags: reads}})
 	return command.Family{
@@ -57,8 +60,7 @@ func findKeys(args [][]byte, found []command.KeyRef) []command.KeyRef {
 }
 
 type request struct {
-	by                          *pattern
-	gets                        []pattern
+	by, gets                    []pattern // by has one at most
 	offset, count               int64
 	destination                 []byte
 	stores                      bool
@@ -83,7 +85,7 @@ func parse(c *command.Call, readsAnyKey bool) (r request, err error) {
 			r.stores, r.destination, args = true, args[1], args[1:]
 		case string(word) == "by" && len(args) > 1:
 			by := newPattern(args[1])
-			r.by, r.unsorted, args = &by, r.unsorted || !by.namesKeys, args[1:]
+			r.by, r.unsorted, args = []pattern{by}, r.unsorted || !by.namesKeys, args[1:]
 			if by.namesKeys {
 				err = checkPattern(c, "BY", args[0], readsAnyKey)
 			}
@@ -120,7 +122,7 @@ func (r *request) window(length int) (first, count int) {
 	return first, count
 }
 
-func sort(c *command.Call, inScript, readsAnyKey bool) error {
+func sort(c *command.Call, rows *table, inScript, readsAnyKey bool) error {
 	r, err := parse(c, readsAnyKey)
 	if err != nil {
 		return err
@@ -130,7 +132,7 @@ func sort(c *command.Call, inScript, readsAnyKey bool) error {
 	if r.unsorted && source.Exists() && source.Type() == store.TypeSet && (r.stores || inScript) {
 		r.unsorted, r.alpha, r.by = false, true, nil
 	}
-	var rows table
+	defer rows.reset()
 	if err := rows.read(&source, &r); err != nil {
 		return err
 	}
@@ -140,13 +142,10 @@ func sort(c *command.Call, inScript, readsAnyKey bool) error {
 		}
 		rows.sort(&r)
 	}
-	if len(r.gets) == 0 {
-		r.gets = []pattern{newPattern([]byte("#"))}
-	}
 	if r.stores {
-		return storeRows(c, &rows, &r)
+		return storeRows(c, rows, &r)
 	}
-	c.Reply.Array(len(rows.items) * len(r.gets))
+	c.Reply.Array(len(rows.items) * max(len(r.gets), 1))
 	for value, found := range rows.lookUp(c.DB, r.gets) {
 		if !found {
 			c.Reply.Null()
@@ -179,7 +178,7 @@ func (t *table) read(k *store.Key, r *request) error {
 		if first, count = 0, length; r.unsorted {
 			first, count = r.window(length)
 		}
-		t.items = make([]item, 0, count)
+		t.items = slices.Grow(t.items, count)
 		return first, count
 	}
 	var scratch listpack.Scratch

@@ -3,7 +3,6 @@ package sorting
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"iter"
 	"math"
 	"slices"
@@ -24,13 +23,23 @@ type table struct {
 	bytes []byte
 	// longWeights are by element.
 	longWeights map[string]span
+	batch       batch
+}
+
+// reset keeps the room for the next command, unless it is large.
+func (t *table) reset() {
+	const retainedItemsMax, retainedBytesMax = 1 << 12, 256 << 10
+	if cap(t.items) > retainedItemsMax || cap(t.bytes)+cap(t.batch.bytes) > retainedBytesMax {
+		*t = table{}
+	}
+	t.items, t.bytes, t.longWeights = t.items[:0], t.bytes[:0], nil
 }
 
 type span struct{ start, end int }
 
 type item struct {
 	// rank decides most comparisons: a number in a form that sorts as an
-	// integer, or the first eight bytes of the text.
+	// integer, or the first eight bytes of the text that not all items share.
 	rank    uint64
 	element span
 	text    span // what decides among equal ranks; its start is -1 if a pattern found nothing
@@ -66,11 +75,8 @@ func (t *table) add(element []byte) {
 }
 
 func (t *table) weigh(db *store.DB, r *request) (err error) {
-	by, i := newPattern([]byte("#")), 0
-	if r.by != nil {
-		by = *r.by
-	}
-	for weight, found := range t.lookUp(db, []pattern{by}) {
+	i := 0
+	for weight, found := range t.lookUp(db, r.by) {
 		switch it := &t.items[i]; {
 		case !r.alpha:
 			score, ok := number.ParseFloat(weight)
@@ -82,16 +88,42 @@ func (t *table) weigh(db *store.DB, r *request) (err error) {
 			}
 		case !found:
 			it.text.start = -1
-		default:
-			var start [8]byte
-			copy(start[:], weight)
-			if it.rank = binary.BigEndian.Uint64(start[:]); r.by != nil {
-				it.text = t.keepWeight(it.element, weight)
-			}
+		case r.by != nil:
+			it.text = t.keepWeight(it.element, weight)
 		}
 		i++
 	}
+	if r.alpha {
+		t.rankTexts()
+	}
 	return err
+}
+
+// rankTexts leaves the rank of an item without a text at 0, the lowest.
+func (t *table) rankTexts() {
+	// Looking no further keeps this linear when a list repeats an element with a long weight.
+	const sharedBytesMax = 64
+	var shared []byte
+	first := true
+	for i := range t.items {
+		if at := t.items[i].text; at.start >= 0 {
+			text := t.at(at)
+			if first {
+				shared, first = text[:min(len(text), sharedBytesMax)], false
+			}
+			for !bytes.HasPrefix(text, shared) {
+				shared = shared[:len(shared)-1]
+			}
+		}
+	}
+	for i := range t.items {
+		if it := &t.items[i]; it.text.start >= 0 {
+			text := t.at(it.text)[len(shared):]
+			for at, b := range text[:min(len(text), 8)] {
+				it.rank |= uint64(b) << (56 - 8*at)
+			}
+		}
+	}
 }
 
 func rankOf(score float64) uint64 {
@@ -140,7 +172,7 @@ func (t *table) sort(r *request) {
 		t.items = best
 	}
 	slices.SortFunc(t.items, compare)
-	t.items = t.items[first : first+count]
+	t.items = append(t.items[:0], t.items[first:first+count]...)
 }
 
 // pattern is the argument of BY or GET: "#" for the element, or a key's name
@@ -165,11 +197,15 @@ func newPattern(arg []byte) pattern {
 	return p
 }
 
-// lookUp yields what each pattern gives for each item, valid until the next.
+// lookUp yields what each pattern gives for each item, valid until the next. No patterns give the elements.
 func (t *table) lookUp(db *store.DB, patterns []pattern) iter.Seq2[[]byte, bool] {
 	return func(yield func([]byte, bool) bool) {
-		var b batch
+		b := &t.batch
+		defer b.empty()
 		for _, it := range t.items {
+			if len(patterns) == 0 && !yield(t.at(it.element), true) {
+				return
+			}
 			for i := range patterns {
 				if b.add(&patterns[i], t.at(it.element)); b.full() && !b.drain(db, yield) {
 					return
@@ -220,8 +256,14 @@ func (b *batch) drain(db *store.DB, yield func([]byte, bool) bool) (more bool) {
 			return false
 		}
 	}
-	b.count, b.names, b.bytes = 0, b.names[:0], b.bytes[:0]
+	b.empty()
 	return true
+}
+
+// empty also lets go of the command's arguments.
+func (b *batch) empty() {
+	clear(b.patterns[:b.count])
+	b.count, b.names, b.bytes = 0, b.names[:0], b.bytes[:0]
 }
 
 func (p *pattern) read(db *store.DB, name []byte, scratch *listpack.Scratch) (value []byte, found bool) {

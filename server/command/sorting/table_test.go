@@ -43,7 +43,7 @@ func TestARepeatedElementKeepsItsLongWeightOnce(t *testing.T) {
 	for range 500 {
 		rows.add([]byte("a"))
 	}
-	require.NoError(t, rows.weigh(db, &request{by: &by, alpha: true}))
+	require.NoError(t, rows.weigh(db, &request{by: []pattern{by}, alpha: true}))
 	assert.Len(t, rows.bytes, 500+long)
 	assert.Len(t, rows.at(rows.items[499].text), long)
 }
