@@ -221,9 +221,11 @@ func (s *Store) Notifies(class event.Class) bool { return s.notified&class != 0 
 // built unobserved and then be given to a real key with Take, or deleted. There
 // is one such key; the next call empties it.
 func (s *Store) Scratch() Key {
-	k := s.scratch.Write(nil)
-	k.Delete()
-	return k
+	if s.scratch.Len() > 0 {
+		left := s.scratch.Write(nil)
+		left.Delete()
+	}
+	return Key{db: s.scratch, hash: s.scratch.keys.Hash(nil)}
 }
 
 // ReleaseScratch lets go of what past commands have left behind, if it may be

@@ -49,14 +49,19 @@ func Unwrap(whole []byte) (body []byte, count int, err error) {
 	}
 	body = whole[headerSize : len(whole)-1 : len(whole)-1]
 	allCanonical := true
-	for rest := body; len(rest) > 0; count++ {
-		size := checkedSize(rest)
+	for offset := 0; ; count++ {
+		passed := 0
+		if offset, passed = passWords(body, offset); offset == len(body) {
+			count += passed
+			break
+		}
+		size := checkedSize(body[offset:])
 		if size == 0 {
 			return nil, 0, ErrCorrupt
 		}
-		e, _ := At(rest, 0)
+		e, _ := At(body, offset)
 		allCanonical = allCanonical && e.Size() == size && canonical(e).IsInt() == e.IsInt()
-		rest = rest[size:]
+		offset, count = offset+size, count+passed
 	}
 	if stated := int(binary.LittleEndian.Uint16(whole[4:])); stated != countUnknown && stated != count {
 		return nil, 0, ErrCorrupt
@@ -65,6 +70,18 @@ func Unwrap(whole []byte) (body []byte, count int, err error) {
 		body = rewrite(body)
 	}
 	return body, count, nil
+}
+
+// passWords passes the usual entries: sound short strings that cannot be numbers.
+func passWords(body []byte, offset int) (end, count int) {
+	for ; offset+1 < len(body); count++ {
+		backAt := offset + 1 + int(body[offset]-tagString6)
+		if body[offset]-tagString6 > string6Max || body[offset+1] <= '9' || backAt >= len(body) || int(body[backAt]) != backAt-offset {
+			break
+		}
+		offset = backAt + 1
+	}
+	return offset, count
 }
 
 // checkedSize returns the size of the entry that data starts with, or 0 unless

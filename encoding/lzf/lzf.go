@@ -31,6 +31,10 @@ const (
 	// The search lengthens its stride by a byte after each 2^strideShift bytes
 	// without a match, so that incompressible data costs little.
 	strideShift = 5
+
+	// Short items are copied as one block of this size where there is room; the
+	// items that follow overwrite the excess.
+	block = 16
 )
 
 // Compressor holds the match finder's table. The zero value is ready.
@@ -45,7 +49,9 @@ type Compressor struct {
 // than limit bytes, it reports false and dst keeps its length.
 func (c *Compressor) Append(dst, src []byte, limit int) ([]byte, bool) {
 	start, pending := len(dst), 0
-	dst = slices.Grow(dst, len(src)+len(src)/literalBytesMax+1)
+	room := len(src) + len(src)/literalBytesMax + 1 + block
+	dst = slices.Grow(dst, room)
+	out, size := dst[start:start+room], 0
 	for at := 0; at+matchBytesMin <= len(src); {
 		word := binary.LittleEndian.Uint32(src[at:])
 		slot := &c.seen[word*0x9e3779b1>>(32-hashBits)]
@@ -58,18 +64,24 @@ func (c *Compressor) Append(dst, src []byte, limit int) ([]byte, bool) {
 		for at > pending && at > distance && src[at-1] == src[at-1-distance] {
 			at--
 		}
+		if count := at - pending; count > block || pending+block > len(src) {
+			size += putLiterals(out[size:], src[pending:at])
+		} else if count > 0 {
+			out[size], *(*[block]byte)(out[size+1:]) = byte(count-1), [block]byte(src[pending:])
+			size += 1 + count
+		}
 		length := commonPrefix(src[at:min(len(src), at+matchBytesMax)], src[at-distance:])
-		dst = appendMatch(appendLiterals(dst, src[pending:at]), distance, length)
+		size += putMatch(out[size:], distance, length)
 		at += length
 		pending = at
 	}
-	if len(dst)-start+len(src)-pending > limit {
-		return dst[:start], false
+	if size+len(src)-pending > limit {
+		return dst, false
 	}
-	if dst = appendLiterals(dst, src[pending:]); len(dst)-start > limit {
-		return dst[:start], false
+	if size += putLiterals(out[size:], src[pending:]); size > limit {
+		return dst, false
 	}
-	return dst, true
+	return dst[:start+size], true
 }
 
 // commonPrefix needs b to be at least as long as a.
@@ -86,29 +98,27 @@ func commonPrefix(a, b []byte) int {
 	return n
 }
 
-func appendLiterals(dst, text []byte) []byte {
+func putLiterals(dst, text []byte) (size int) {
 	for len(text) > 0 {
-		n := min(len(text), literalBytesMax)
-		dst = append(append(dst, byte(n-1)), text[:n]...)
-		text = text[n:]
+		n := copy(dst[size+1:], text[:min(len(text), literalBytesMax)])
+		dst[size], size, text = byte(n-1), size+1+n, text[n:]
 	}
-	return dst
+	return size
 }
 
-func appendMatch(dst []byte, distance, length int) []byte {
+func putMatch(dst []byte, distance, length int) (size int) {
 	distance, length = distance-1, length-2
 	if length < longMatch {
-		return append(dst, byte(length<<5|distance>>8), byte(distance))
+		dst[1], dst[0] = byte(distance), byte(length<<5|distance>>8)
+		return 2
 	}
-	return append(dst, byte(longMatch<<5|distance>>8), byte(length-longMatch), byte(distance))
+	dst[2], dst[1], dst[0] = byte(distance), byte(length-longMatch), byte(longMatch<<5|distance>>8)
+	return 3
 }
 
 // Decompress expands src into dst, and reports whether src is well formed and
 // fills dst exactly. It writes nothing past len(dst).
 func Decompress(dst, src []byte) bool {
-	// Short items are copied as one fixed-size block where there is room; the
-	// items that follow overwrite the excess.
-	const block = 16
 	in, out := 0, 0
 	for in+1 < len(src) { // No item is shorter than two bytes.
 		control := int(src[in])

@@ -65,7 +65,19 @@ type Reader struct {
 
 // NewReader returns a Reader over data, which it does not copy.
 func NewReader(data []byte, format Format) *Reader {
-	return &Reader{Format: format, window: data, size: int64(len(data))}
+	r := &Reader{}
+	r.Reset(data, format)
+	return r
+}
+
+// Reset makes r what NewReader returns, but keeps its room for decompressing unless that is large.
+func (r *Reader) Reset(data []byte, format Format) {
+	inflated := r.inflated
+	if cap(inflated) > windowBytes {
+		inflated = nil
+	}
+	*r = Reader{}
+	r.Format, r.window, r.size, r.inflated = format, data, int64(len(data)), inflated
 }
 
 // NewStreamReader returns a Reader over the next size bytes of source, or all of

@@ -64,14 +64,19 @@ func (d *Dumper) seal() ([]byte, error) {
 	return payload, nil
 }
 
+// Restorer loads the payloads of DUMP. The zero value is ready.
+type Restorer struct{ reader rdbcodec.Reader }
+
 // Restore checks a payload of DUMP in full and loads it into a key that does
 // not exist. After an error it still does not.
-func Restore(k *store.Key, payload []byte) error {
+func (restorer *Restorer) Restore(k *store.Key, payload []byte) error {
 	body, format, err := rdbcodec.Open(payload)
 	if err != nil {
 		return err
 	}
-	r := rdbcodec.NewReader(body, format)
+	r := &restorer.reader
+	r.Reset(body, format)
+	defer r.Reset(nil, format) // The payload may be huge.
 	if code := rdbcodec.Code(r.Byte()); r.Err() == nil && code.IsType(format) {
 		loadValue(k, code, r)
 	}

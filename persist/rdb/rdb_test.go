@@ -317,14 +317,14 @@ func FuzzPayloads(f *testing.F) {
 		}
 		s, copied := newStore(t), newStore(t)
 		k := s.DBs()[0].Write(nil)
-		if err := rdb.Restore(&k, payload); err != nil {
+		if err := new(rdb.Restorer).Restore(&k, payload); err != nil {
 			require.False(t, k.Exists())
 			return
 		}
 		dumped, err := dumper.Key(&k)
 		require.NoError(t, err)
 		again := copied.DBs()[0].Write(nil)
-		require.NoError(t, rdb.Restore(&again, dumped))
+		require.NoError(t, new(rdb.Restorer).Restore(&again, dumped))
 		require.Equal(t, s.Digest(), copied.Digest())
 	})
 }

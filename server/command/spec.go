@@ -115,6 +115,8 @@ const (
 	Tracked
 	// KeepsLeases marks a write that voids no lease unless it changes the key.
 	KeepsLeases
+	// OpensBoxes marks a command whose values are worth prefetching, though not all of its Family's are.
+	OpensBoxes
 )
 
 // Names lists the flags that COMMAND shows.

@@ -86,7 +86,7 @@ func (s *Spec) complete(parent *Spec, family Family) {
 	if s.Keys.movable() {
 		s.Flags |= MovableKeys
 	}
-	s.prefetch = planPrefetch(s.Keys, family.Collections)
+	s.prefetch = planPrefetch(s.Keys, family.Collections || s.Flags&OpensBoxes != 0)
 }
 
 func (t *Table) position(name string) (at int, exists bool) {

@@ -90,6 +90,17 @@ func CheckPack(r *rdbcodec.Reader, body []byte, elements, stride int) Pack {
 }
 
 func (p Pack) distinct(stride int) bool {
+	// So few are compared sooner than hashed.
+	const comparedMax = 8
+	if p.Count <= comparedMax {
+		for offset := 0; offset < len(p.Body); {
+			e, next := listpack.At(p.Body, offset)
+			if offset = listpack.Skip(p.Body, next, stride-1); listpack.Find(p.Body[offset:], e, stride) >= 0 {
+				return false
+			}
+		}
+		return true
+	}
 	var room [256]uint32
 	if size := IndexSlots(p.Count); size <= len(room) {
 		return NewIndex(room[:size]).Fill(p.Body, stride)

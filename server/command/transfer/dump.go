@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/kermes-db/kermes/encoding/rdbcodec"
-	"github.com/kermes-db/kermes/persist/rdb"
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/event"
@@ -81,8 +80,9 @@ func (h *handlers) restore(c *command.Call) error {
 			deadline = c.Jitter(command.PX, c.Args[1], deadline)
 		}
 	}
-	value := k.Store().Scratch()
-	if err := rdb.Restore(&value, c.Args[3]); err != nil {
+	value := &h.restored
+	*value = k.Store().Scratch()
+	if err := h.restorer.Restore(value, c.Args[3]); err != nil {
 		return err
 	}
 	if deadline != store.NoDeadline && k.Store().Lapsed(deadline) {
@@ -93,7 +93,7 @@ func (h *handlers) restore(c *command.Call) error {
 		return c.ReplyOK()
 	}
 	k.Recreate(func() {
-		k.Take(&value, deadline)
+		k.Take(value, deadline)
 		k.Notify(event.Generic, "restore")
 	})
 	if o.idle != absent {

@@ -7,15 +7,18 @@ import (
 	"github.com/kermes-db/kermes/server/command"
 	"github.com/kermes-db/kermes/server/executor"
 	"github.com/kermes-db/kermes/server/info"
+	"github.com/kermes-db/kermes/store"
 )
 
 const restoreSyntax = "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds:int] [FREQ frequency:int]"
 
 type handlers struct {
 	*executor.Executor
-	dumper  rdb.Dumper
-	oldest  rdb.Dumper // for effects
-	targets targets
+	dumper   rdb.Dumper
+	oldest   rdb.Dumper // for effects
+	restorer rdb.Restorer
+	restored store.Key // not a local, which loading would move to the heap
+	targets  targets
 }
 
 // Families returns the commands, which are in three of Redis's groups.
@@ -35,11 +38,11 @@ func (h *handlers) keyCommands() command.Family {
 	moved := command.RW | command.Access | command.Delete
 	return command.Family{Group: "generic", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "dump", Since: "2.6.0", Summary: "Reply with a key's value in the form that RESTORE takes.", Syntax: "key",
-		Arity: 2, Flags: command.ReadOnly, Tips: []string{command.TipRandomOutput},
+		Arity: 2, Flags: command.ReadOnly | command.OpensBoxes, Tips: []string{command.TipRandomOutput},
 		Keys: command.KeyAt(1, command.RO|command.Access), Run: h.dump,
 	}, {
 		Name: "restore", Since: "2.6.0", Summary: "Create a key from a reply of DUMP.", Syntax: restoreSyntax,
-		Arity: -4, Flags: command.Write | command.DenyOOM, ACL: command.ACLDangerous,
+		Arity: -4, Flags: command.Write | command.DenyOOM | command.Brief, ACL: command.ACLDangerous,
 		Keys: command.KeyAt(1, command.OW|command.Update), Run: h.restore,
 	}, {
 		Name: "migrate", Since: "2.6.0", Summary: "Move keys to another server, while all clients wait.",
@@ -77,7 +80,7 @@ func (h *handlers) functionCommands() command.Family {
 func (h *handlers) clusterCommands() command.Family {
 	return command.Family{Group: "server", ACL: command.ACLKeyspace, Specs: []*command.Spec{{
 		Name: "restore-asking", Since: "3.0.0", Summary: "RESTORE, as a cluster node sends it in a migration.", Syntax: restoreSyntax,
-		Arity: -4, Flags: command.Write | command.DenyOOM | command.Asking, ACL: command.ACLDangerous,
+		Arity: -4, Flags: command.Write | command.DenyOOM | command.Asking | command.Brief, ACL: command.ACLDangerous,
 		Keys: command.KeyAt(1, command.OW|command.Update), Run: h.restore,
 	}}}
 }
