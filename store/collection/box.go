@@ -1,6 +1,7 @@
 package collection
 
 import (
+	"iter"
 	"math/bits"
 
 	"github.com/kermes-db/kermes/encoding/listpack"
@@ -134,8 +135,19 @@ func warmArgs(k *store.Key, args [][]byte, stride int) {
 	follow(t, probes[:count])
 }
 
-// Warm warms the cache for looking up every stride-th text, up to BatchMax of them.
-func Warm(t table.Table, texts []Text, stride int) { new(Probes).Start(t, texts, stride) }
+// worthWarming reports whether a long series of lookups gains by prefetching. The first
+// few bring most of a small table into the cache, and cutting up the others only costs.
+func worthWarming(t table.Table) bool {
+	const cachedEntriesMax = 4 << 10
+	return t.Len() > cachedEntriesMax
+}
+
+// Warm warms the cache for looking up every stride-th text, up to BatchMax of them, as part of a long series.
+func Warm(t table.Table, texts []Text, stride int) {
+	if worthWarming(t) {
+		new(Probes).Start(t, texts, stride)
+	}
+}
 
 // Probes is room for Warm, for a caller that goes on to Finish the lookups.
 type Probes [BatchMax]table.Probe
@@ -143,12 +155,48 @@ type Probes [BatchMax]table.Probe
 // Start is Warm.
 func (p *Probes) Start(t table.Table, texts []Text, stride int) {
 	var scratch listpack.Scratch
-	count := 0
+	count, warming := 0, worthWarming(t)
 	for i := 0; i < len(texts) && count < BatchMax; i += stride {
-		p[count].Start(t, t.Hash(texts[i].Bytes(&scratch)))
+		if hash := t.Hash(texts[i].Bytes(&scratch)); warming {
+			p[count].Start(t, hash)
+		} else {
+			p[count].Aim(hash)
+		}
 		count++
 	}
-	follow(t, p[:count])
+	if warming {
+		follow(t, p[:count])
+	}
+}
+
+// FindAll looks up to BatchMax texts up, and returns a bit for each that the table has,
+// whose entry is then in entries. Ruling most others out first makes the branches of
+// the searches predictable, even if every other text is missing.
+func (p *Probes) FindAll(t table.Table, texts []Text, entries *[BatchMax]table.Entry) (found uint64) {
+	p.Start(t, texts, 1)
+	for i := range texts {
+		found |= t.MayHave(p[i].Hash()) << i
+	}
+	var scratch listpack.Scratch
+	for rest := found; rest != 0; rest &= rest - 1 {
+		i := bits.TrailingZeros64(rest)
+		if entries[i], _ = p[i].Finish(t, texts[i].Bytes(&scratch)); !entries[i].Exists() {
+			found &^= 1 << i
+		}
+	}
+	return found
+}
+
+// Those yields the places among the first count whose bit in found says present.
+func Those(found uint64, count int, present bool) iter.Seq[int] {
+	if !present {
+		found ^= 1<<count - 1
+	}
+	return func(yield func(int) bool) {
+		for rest := found; rest != 0 && yield(bits.TrailingZeros64(rest)); {
+			rest &= rest - 1
+		}
+	}
 }
 
 func follow(t table.Table, probes []table.Probe) {

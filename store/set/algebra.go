@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/kermes-db/kermes/encoding/intset"
-	"github.com/kermes-db/kermes/encoding/listpack"
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/table"
@@ -21,6 +20,7 @@ import (
 type Algebra struct {
 	batch    [collection.BatchMax]Member
 	probes   collection.Probes
+	entries  [collection.BatchMax]table.Entry
 	integers [integersMax]int64
 	indexes  [filtersMax]collection.Index
 	slots    [filtersMax][indexSlotsMax]uint32
@@ -100,13 +100,9 @@ func (a *Algebra) filter(members []Member, source *View, others []View, inAll bo
 
 // probe keeps the members that a table has, or else those that it lacks.
 func (a *Algebra) probe(t table.Table, members []Member, has bool) []Member {
-	var scratch listpack.Scratch
-	a.probes.Start(t, members, 1)
 	kept := members[:0]
-	for i, m := range members {
-		if e, _ := a.probes[i].Finish(t, m.Bytes(&scratch)); e.Exists() == has {
-			kept = append(kept, m)
-		}
+	for i := range collection.Those(a.probes.FindAll(t, members, &a.entries), len(members), has) {
+		kept = append(kept, members[i])
 	}
 	return kept
 }

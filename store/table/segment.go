@@ -2,6 +2,7 @@ package table
 
 import (
 	"iter"
+	"math"
 
 	"github.com/kermes-db/kermes/store/arena"
 )
@@ -125,22 +126,45 @@ func (t Table) locate(s *segment, hash Hash, ref arena.Ref) (index, slot uint) {
 // entriesOf is for callers that read the keys only.
 func (t Table) entriesOf(s *segment) iter.Seq[Entry] { return t.entriesReaching(s, keyReach) }
 
+// entriesReaching lists the entries of some buckets at a time, without branches: a loop
+// over each bucket's few entries would mispredict its end every time.
 func (t Table) entriesReaching(s *segment, reach uintptr) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		buckets := t.buckets(s)
-		for index := -prefetchDistance; index < len(buckets); index++ {
-			if ahead := index + prefetchDistance; ahead < len(buckets) {
-				t.prefetchEntries(&buckets[ahead], reach)
+		const batchBuckets, ahead = 24, prefetchDistance * bucketSlots
+		var refs [ahead + batchBuckets*bucketSlots]arena.Ref
+		listed, prefetched := 0, 0
+		for buckets := t.buckets(s); len(buckets) > 0; {
+			count := min(len(buckets), batchBuckets)
+			listed, buckets = listRefs(refs[:], listed, buckets[:count]), buckets[count:]
+			for ; prefetched < min(ahead, listed); prefetched++ {
+				arena.PrefetchPair(t.arena.Pointer(refs[prefetched]), reach)
 			}
-			if index < 0 {
-				continue
+			// The last few wait for the next batch, so that they have had time to arrive.
+			ready := listed
+			if len(buckets) > 0 {
+				ready -= prefetched
 			}
-			b := &buckets[index]
-			for used := b.occupied(); used != 0; used = used.rest() {
-				if !yield(t.entry(b.ref(used.first()))) {
+			for i, ref := range refs[:ready] {
+				if i+ahead < listed {
+					arena.PrefetchPair(t.arena.Pointer(refs[i+ahead]), reach)
+				}
+				if !yield(t.entry(ref)) {
 					return
 				}
 			}
+			listed = copy(refs[:], refs[ready:listed])
 		}
 	}
+}
+
+// listRefs adds the buckets' entries to the first count refs, and returns the new count.
+func listRefs(refs []arena.Ref, count int, buckets []bucket) int {
+	for i := range buckets {
+		b := &buckets[i]
+		for slot, tag := range &b.tags {
+			refs[count] = b.ref(uint(slot))
+			count += (int(tag) + math.MaxUint8) >> 8 // 1 unless it is emptyTag
+		}
+	}
+	return count
 }

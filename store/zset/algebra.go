@@ -8,6 +8,7 @@ import (
 	"github.com/kermes-db/kermes/store"
 	"github.com/kermes-db/kermes/store/collection"
 	"github.com/kermes-db/kermes/store/set"
+	"github.com/kermes-db/kermes/store/table"
 )
 
 // Operation is a way to combine sets.
@@ -78,6 +79,12 @@ type Algebra struct {
 	batch  [collection.BatchMax]Item
 	totals [collection.BatchMax]float64 // the combined scores of a batch that is being filtered
 	digits []byte                       // the text of members that plain sets hold as integers
+
+	// Room for lookUp.
+	texts   [collection.BatchMax]collection.Text
+	probes  collection.Probes
+	entries [collection.BatchMax]table.Entry
+	scores  [collection.BatchMax]float64
 }
 
 // Reset forgets the inputs and the result.
@@ -194,37 +201,49 @@ func (a *Algebra) filter(batch []Item, in *Input, present bool) []Item {
 		}
 		return batch
 	}
-	if in.Key.Exists() && in.Key.Boxed() {
-		var texts [collection.BatchMax]collection.Text
-		for i, item := range batch {
-			texts[i] = collection.FromBytes(item.Member)
+	kept := batch[:0]
+	for i := range collection.Those(a.lookUp(batch, in), len(batch), present) {
+		total := a.totals[i]
+		if present {
+			total = a.Aggregate.merge(total, a.Aggregate.weigh(a.scores[i], in.Weight))
 		}
-		collection.Warm(collection.TableOf(&in.Key), texts[:len(batch)], 1)
+		a.totals[len(kept)] = total
+		kept = append(kept, batch[i])
+	}
+	return kept
+}
+
+// lookUp returns a bit for each item that an input has, and puts its score there into scores.
+func (a *Algebra) lookUp(batch []Item, in *Input) (found uint64) {
+	plain := in.plain()
+	if in.Key.Exists() && in.Key.Boxed() {
+		for i, item := range batch {
+			a.texts[i] = collection.FromBytes(item.Member)
+		}
+		found = a.probes.FindAll(collection.TableOf(&in.Key), a.texts[:len(batch)], &a.entries)
+		for i := range collection.Those(found, len(batch), true) {
+			if a.scores[i] = 1; !plain {
+				a.scores[i] = scoreOf(a.entries[i])
+			}
+		}
+		return found
 	}
 	var view set.View
-	kept, plain := batch[:0], in.plain()
 	if plain {
 		view = set.Read(&in.Key)
 	}
 	for i, item := range batch {
-		var found bool
-		score := 1.0
+		var has bool
 		if plain {
-			found = view.Has(collection.FromBytes(item.Member))
+			a.scores[i], has = 1, view.Has(collection.FromBytes(item.Member))
 		} else {
-			score, found = Set{key: &in.Key}.Score(item.Member)
+			a.scores[i], has = Set{key: &in.Key}.Score(item.Member)
 		}
-		if found != present {
-			continue
+		if has {
+			found |= 1 << i
 		}
-		total := a.totals[i]
-		if found {
-			total = a.Aggregate.merge(total, a.Aggregate.weigh(score, in.Weight))
-		}
-		a.totals[len(kept)] = total
-		kept = append(kept, item)
 	}
-	return kept
+	return found
 }
 
 // weighFirst weighs a score that may become a total as it is.
