@@ -208,10 +208,10 @@ func streamSpecimens() []*specimen {
 		"XRANGE {key} {i} + COUNT 10", "XREVRANGE {key} {i} - COUNT 10", "XREAD COUNT 10 STREAMS {key} {i}-0",
 		"XREADGROUP GROUP idle bob COUNT 1 STREAMS {key} >", "XACK {key} busy {i}-1", "XNACK {key} busy FAIL IDS 1 {i}-1",
 		"XPENDING {key} busy", "XPENDING {key} busy {i} + 10", "XCLAIM {key} busy bob 0 {i}-1", "XAUTOCLAIM {key} busy bob 0 {i} COUNT 2",
-		"XDEL {key} {i}-1", "XDELEX {key} DELREF IDS 1 {i}-1", "XACKDEL {key} busy IDS 1 {i}-1", "XTRIM {once} MINID 3", "XSETID {once} {n}-1",
+		"XDEL {key} {i}-1", "XDELEX {key} DELREF IDS 1 {i}-1", "XACKDEL {key} busy IDS 1 {i}-1", "XTRIM {once} MINID 3", "XSETID {key} {n}-1",
 		"XGROUP CREATE {key} group:{n} $", "XGROUP SETID {key} idle {i}-1", "XGROUP CREATECONSUMER {key} busy worker:{n}",
 		"XINFO STREAM {key}", "XINFO GROUPS {key}", "XINFO CONSUMERS {key} busy",
-		"XCFGSET {once} IDMP-MAXSIZE 50", "XIDMPRECORD {key} producer message:{n} {i}-1",
+		"XCFGSET {key} IDMP-MAXSIZE {i}", "XIDMPRECORD {key} producer message:{n} {i}-1",
 	}, wholeValue("XRANGE {key} - +", "XGROUP DELCONSUMER {once} busy alice", "XGROUP DESTROY {once} busy"))
 	s.smallKeys = 10 * someKeys // The peers take kilobytes for each.
 	return []*specimen{s}
