@@ -21,6 +21,7 @@ const PrefetchMax = 64
 // search instead of starting another.
 type Prefetcher struct {
 	count   int
+	first   int // the first lookup of the running command
 	next    int // the lookup that is expected to be opened next
 	lookups [PrefetchMax]lookup
 	members [PrefetchMax]memberLookup
@@ -56,31 +57,39 @@ func (p *Prefetcher) Len() int { return p.count }
 func (p *Prefetcher) Full() bool { return p.count == PrefetchMax }
 
 // Reset forgets the keys.
-func (p *Prefetcher) Reset() { p.count, p.next, p.deep, p.aimed = 0, 0, 0, p.aimed[:0] }
+func (p *Prefetcher) Reset() { p.count, p.first, p.next, p.deep, p.aimed = 0, 0, 0, 0, p.aimed[:0] }
 
 // Release is Reset that also lets the collector have the keys' bytes.
 func (p *Prefetcher) Release() { *p = Prefetcher{retry: p.retry, aimed: p.aimed[:0]} }
 
 // Expect says which key, by the Len before it was added, will be opened next.
-func (p *Prefetcher) Expect(position int) { p.next = position }
+func (p *Prefetcher) Expect(position int) { p.first, p.next = position, position }
+
+func (l *lookup) isOf(name []byte) bool {
+	return l.key == unsafe.SliceData(name) && l.keyLen == len(name)
+}
 
 func (p *Prefetcher) take(keys table.Table, name []byte) *table.Probe {
-	if p.next >= p.count {
-		return nil
+	if l := &p.lookups[uint(p.next)%PrefetchMax]; p.next < p.count && l.isOf(name) && l.table == keys {
+		p.next++
+		return &l.probe
 	}
-	l := &p.lookups[p.next%PrefetchMax]
-	if l.key != unsafe.SliceData(name) || l.keyLen != len(name) || l.table != keys {
-		return nil
+	// A command with a destination names it first and opens it last.
+	const skippedMax = 2
+	for at := p.first; at < min(p.first+skippedMax, p.count); at++ {
+		if l := &p.lookups[uint(at)%PrefetchMax]; l.isOf(name) && l.table == keys {
+			p.next = at + 1
+			return &l.probe
+		}
 	}
-	p.next++
-	return &l.probe
+	return nil
 }
 
 // SlotOf returns the slot of a name in a store by slot. It costs next to nothing if
 // the name is the one that was added so many places after the expected one.
 func (p *Prefetcher) SlotOf(name []byte, ahead int) int {
 	if at := p.next + ahead; at < p.count {
-		if l := &p.lookups[uint(at)%PrefetchMax]; l.key == unsafe.SliceData(name) && l.keyLen == len(name) {
+		if l := &p.lookups[uint(at)%PrefetchMax]; l.isOf(name) {
 			return l.probe.Hash().Slot()
 		}
 	}
@@ -187,7 +196,7 @@ func (m *memberLookup) followEntry() bool {
 	}
 	if m.body = e.Value(); m.body.boxed() {
 		m.store.Arena.Prefetch(m.body.box())
-		return m.member != nil
+		return m.member != nil || m.store.addressed[m.body.typeID()] != nil
 	}
 	// Beyond a few lines the processor notices the pattern by itself.
 	const lineSize, linesMax = 64, 5

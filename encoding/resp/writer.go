@@ -90,7 +90,7 @@ func (w *Writer) Status(status string) { w.safeLine(KindStatus, status) }
 func (w *Writer) Error(message string) { w.safeLine(KindError, message) }
 
 func (w *Writer) safeLine(kind Kind, line string) {
-	if strings.ContainsAny(line, crlf) {
+	if strings.IndexByte(line, '\r') >= 0 || strings.IndexByte(line, '\n') >= 0 {
 		line = strings.ReplaceAll(strings.ReplaceAll(line, "\r", " "), "\n", " ")
 	}
 	writeLine(w, kind, line)

@@ -130,6 +130,10 @@ func (a *Arena) Alloc(size int) Ref {
 	} else {
 		ref += Ref(slab.free)
 		slab.free = *At[uint32](a, ref)
+		// The next allocation reads that block's link, and holes are seldom in the cache.
+		if slab.free != noBlock {
+			a.Prefetch(slab.start() + Ref(slab.free))
+		}
 	}
 	slab.live++
 	c.live++

@@ -11,7 +11,8 @@ import (
 	"github.com/kermes-db/kermes/store/arena"
 )
 
-const inlineMax = 4096
+// inlineMax is where copying the value starts to cost a RENAME or EXPIRE more than all else, and a box adds 2%.
+const inlineMax = 1024
 
 // The variants exist only to answer OBJECT ENCODING as Redis does.
 const (

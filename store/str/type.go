@@ -60,13 +60,13 @@ func (Type) Size(s *store.Store, ref arena.Ref, _ int) int {
 	return s.Arena.Size(ref) + s.Arena.Size(arena.At[box](s.Arena, ref).data)
 }
 
-// Locate implements store.Addressed. The members of a string are its bits.
+// Locate implements store.Addressed. The members of a string are its bits; anything else leads to its start.
 func (Type) Locate(a *arena.Arena, ref arena.Ref, member []byte) arena.Ref {
 	b := arena.At[box](a, ref)
 	if bit, ok := number.ParseInt(member); ok && bit >= 0 && bit/8 < int64(b.length) {
 		return b.data + arena.Ref(bit/8)
 	}
-	return ref
+	return b.data
 }
 
 func valueBytes(v store.Value) []byte {

@@ -15,7 +15,7 @@ func fieldSpecs() []*command.Spec {
 	return []*command.Spec{{
 		Name: "bitfield", Since: "3.2.0", Summary: "Read, write and increment integers of any width inside a string.",
 		Syntax: "key [GET encoding offset:int|[OVERFLOW <WRAP|SAT|FAIL>] <SET encoding offset:int value:int|INCRBY encoding offset:int increment:int>]...",
-		Arity:  -2, Flags: write, Keys: command.KeyAt(1, updates|command.VariableFlags),
+		Arity:  -2, Flags: write | command.Brief, Keys: command.KeyAt(1, updates|command.VariableFlags),
 		FindKeys: bitFieldKeys, Run: bitField,
 	}, {
 		Name: "bitfield_ro", Since: "6.0.0", Summary: "Read integers of any width inside a string.",

@@ -44,7 +44,7 @@ func (h *family) readSpecs() []*command.Spec {
 	}, {
 		Name: "hrandfield", Since: "6.2.0", Summary: "Read fields of a hash at random, with repeats if the count is negative.",
 		Syntax: "key [count:int [WITHVALUES]]",
-		Arity:  -2, Flags: command.ReadOnly, Tips: random, Keys: key, Run: h.hRandField,
+		Arity:  -2, Flags: command.ReadOnly | command.Brief, Tips: random, Keys: key, Run: h.hRandField,
 	}}
 }
 

@@ -32,7 +32,7 @@ func Family() command.Family {
 	}, {
 		Name: "pfcount", Since: "2.8.9", Summary: "Estimate how many distinct elements some HyperLogLogs have between them.",
 		Syntax: "key...",
-		Arity:  -2, Flags: command.ReadOnly | command.MayReplicate, Keys: command.KeysFrom(1, command.RW|command.Access),
+		Arity:  -2, Flags: command.ReadOnly | command.MayReplicate | command.Brief, Keys: command.KeysFrom(1, command.RW|command.Access),
 		Run: count,
 	}, {
 		Name: "pfmerge", Since: "2.8.9", Summary: "Add the elements of other HyperLogLogs to one.",

@@ -30,10 +30,10 @@ func keySpecs() []*command.Spec {
 	source := command.KeyAt(1, command.RW|command.Access|command.Delete)
 	return []*command.Spec{{
 		Name: "del", Since: "1.0.0", Summary: "Remove keys.", Syntax: "key...",
-		Arity: -2, Flags: command.Write | command.Brief, Tips: sums, Keys: removes, Run: del,
+		Arity: -2, Flags: command.Write | command.Brief | command.OpensBoxes, Tips: sums, Keys: removes, Run: del,
 	}, {
 		Name: "unlink", Since: "4.0.0", Summary: "Remove keys; the same as DEL, which never waits for a large value either.", Syntax: "key...",
-		Arity: -2, Flags: fastWrite, Tips: sums, Keys: removes, Run: del,
+		Arity: -2, Flags: fastWrite | command.OpensBoxes, Tips: sums, Keys: removes, Run: del,
 	}, {
 		Name: "exists", Since: "1.0.0", Summary: "Count how many of the keys exist.", Syntax: "key...",
 		Arity: -2, Flags: fastRead, Tips: sums, Keys: command.KeysFrom(1, command.RO),
@@ -56,7 +56,7 @@ func keySpecs() []*command.Spec {
 	}, {
 		Name: "copy", Since: "6.2.0", Summary: "Copy a value and its deadline to another key.",
 		Syntax: "source:key destination:key [DB destination-db:int] [REPLACE]",
-		Arity:  -3, Flags: command.Write | command.DenyOOM,
+		Arity:  -3, Flags: command.Write | command.DenyOOM | command.OpensBoxes,
 		Keys: command.KeyAt(1, command.RO|command.Access).And(command.KeyAt(2, command.OW|command.Update)), Run: copyKey,
 	}}
 }

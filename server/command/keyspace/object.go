@@ -8,7 +8,7 @@ import (
 func objectSpecs() []*command.Spec {
 	about := func(name, since, summary string, reply func(*command.Call, store.Key) error) *command.Spec {
 		return &command.Spec{
-			Name: name, Since: since, Summary: summary, Syntax: "key", Arity: 3, Flags: command.ReadOnly,
+			Name: name, Since: since, Summary: summary, Syntax: "key", Arity: 3, Flags: command.ReadOnly | command.Brief,
 			Tips: []string{command.TipRandomOutput}, Keys: command.KeyAt(2, command.RO),
 			Run: func(c *command.Call) error {
 				// As in Redis, a miss is counted but sends no event.

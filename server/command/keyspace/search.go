@@ -17,7 +17,7 @@ func searchSpecs() []*command.Spec {
 		Tips: []string{command.TipRandomOutput, "request_policy:special", command.TipSpecialReply}, Run: scan,
 	}, {
 		Name: "randomkey", Since: "1.0.0", Summary: "Name a key at random.",
-		Arity: 1, Flags: command.ReadOnly,
+		Arity: 1, Flags: command.ReadOnly | command.Brief,
 		Tips: []string{command.TipAllShards, command.TipSpecialReply, command.TipRandomOutput}, Run: randomKey,
 	}}
 }

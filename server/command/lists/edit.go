@@ -23,7 +23,7 @@ func editSpecs() []*command.Spec {
 		Arity: 4, Flags: command.Write, Keys: removes, Run: remove,
 	}, {
 		Name: "ltrim", Since: "1.0.0", Summary: "Keep only the elements between two indexes.", Syntax: "key start:int stop:int",
-		Arity: 4, Flags: command.Write, Keys: removes, Run: trim,
+		Arity: 4, Flags: command.Write | command.Brief, Keys: removes, Run: trim,
 	}}
 }
 

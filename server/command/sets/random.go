@@ -19,7 +19,7 @@ func (f *family) randomSpecs() []*command.Spec {
 	}, {
 		Name: "srandmember", Since: "1.0.0", Summary: "Read members of a set at random, with repeats if the count is negative.",
 		Syntax: "key [count:int]",
-		Arity:  -2, Flags: command.ReadOnly, Tips: random, Keys: command.KeyAt(1, reads), Run: f.sRandMember,
+		Arity:  -2, Flags: command.ReadOnly | command.Brief, Tips: random, Keys: command.KeyAt(1, reads), Run: f.sRandMember,
 	}}
 }
 

@@ -12,7 +12,7 @@ func getSpecs() []*command.Spec {
 		Arity: 2, Flags: fastRead, Keys: command.KeyAt(1, reads), Run: get,
 	}, {
 		Name: "getdel", Since: "6.2.0", Summary: "Remove a string and reply with what it held.", Syntax: "key",
-		Arity: 2, Flags: command.Write | command.Fast, Keys: command.KeyAt(1, command.RW|command.Access|command.Delete),
+		Arity: 2, Flags: command.Write | command.Fast | command.OpensBoxes, Keys: command.KeyAt(1, command.RW|command.Access|command.Delete),
 		Run: getDel,
 	}, {
 		Name: "getex", Since: "6.2.0", Summary: "Read a string and change its deadline.",
@@ -20,7 +20,7 @@ func getSpecs() []*command.Spec {
 		Arity:  -2, Flags: command.Write | command.Fast, Keys: command.KeyAt(1, updates), Run: getEx,
 	}, {
 		Name: "strlen", Since: "2.2.0", Summary: "Count the bytes of a string.", Syntax: "key",
-		Arity: 2, Flags: fastRead, Keys: command.KeyAt(1, command.RO), Run: strLen,
+		Arity: 2, Flags: fastRead | command.OpensBoxes, Keys: command.KeyAt(1, command.RO), Run: strLen,
 	}, {
 		Name: "digest", Since: "8.4.0", Summary: "Hash a string with XXH3, for the IFDEQ and IFDNE conditions.", Syntax: "key",
 		Arity: 2, Flags: fastRead, Keys: command.KeyAt(1, reads), Run: digest,

@@ -10,17 +10,17 @@ import (
 func rangeSpecs() []*command.Spec {
 	return []*command.Spec{{
 		Name: "append", Since: "2.0.0", Summary: "Add bytes to the end of a string.", Syntax: "key value",
-		Arity: 3, Flags: fastWrite, Keys: command.KeyAt(1, command.RW|command.Insert), Run: appendValue,
+		Arity: 3, Flags: fastWrite | command.OpensBoxes, Keys: command.KeyAt(1, command.RW|command.Insert), Run: appendValue,
 	}, {
 		Name: "setrange", Since: "2.2.0", Summary: "Overwrite part of a string, padding it with zeros if it is too short.",
 		Syntax: "key offset:int value",
-		Arity:  4, Flags: write, Keys: command.KeyAt(1, command.RW|command.Update), Run: setRange,
+		Arity:  4, Flags: write | command.OpensBoxes | command.Brief, Keys: command.KeyAt(1, command.RW|command.Update), Run: setRange,
 	}, {
 		Name: "getrange", Since: "2.4.0", Summary: "Read part of a string.", Syntax: "key start:int end:int",
-		Arity: 4, Flags: command.ReadOnly | command.Brief, Keys: command.KeyAt(1, reads), Run: getRange,
+		Arity: 4, Flags: command.ReadOnly | command.Brief | command.OpensBoxes, Keys: command.KeyAt(1, reads), Run: getRange,
 	}, {
 		Name: "substr", Since: "1.0.0", Summary: "The old name of GETRANGE.", Syntax: "key start:int end:int",
-		Arity: 4, Flags: command.ReadOnly | command.Brief, Keys: command.KeyAt(1, reads), Run: getRange,
+		Arity: 4, Flags: command.ReadOnly | command.Brief | command.OpensBoxes, Keys: command.KeyAt(1, reads), Run: getRange,
 	}}
 }
 

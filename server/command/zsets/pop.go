@@ -27,11 +27,11 @@ func popSpecs() []*command.Spec {
 		Run: highest.blockingPop,
 	}, {
 		Name: "zmpop", Since: "7.0.0", Summary: "Take members from the first sorted set that has any.", Syntax: multiPopSyntax,
-		Arity: -4, Flags: command.Write, Keys: command.KeysCountedAt(1, takes),
+		Arity: -4, Flags: command.Write | command.Brief, Keys: command.KeysCountedAt(1, takes),
 		Run: func(c *command.Call) error { return multiPop(c, c.Args[1:], nil) },
 	}, {
 		Name: "bzmpop", Since: "7.0.0", Summary: "Take members from the first sorted set that has any, or wait for some.",
-		Syntax: "timeout:float " + multiPopSyntax, Arity: -5, Flags: command.Write | command.Blocking, Keys: command.KeysCountedAt(2, takes),
+		Syntax: "timeout:float " + multiPopSyntax, Arity: -5, Flags: command.Write | command.Blocking | command.Brief, Keys: command.KeysCountedAt(2, takes),
 		Run: func(c *command.Call) error { return multiPop(c, c.Args[2:], c.Args[1:2]) },
 	}}
 }

@@ -17,7 +17,7 @@ func sampleSpecs() []*command.Spec {
 	tips := []string{command.TipRandomOutput}
 	return []*command.Spec{{
 		Name: "zrandmember", Since: "6.2.0", Summary: "Read members of a sorted set at random.", Syntax: "key [count:int [WITHSCORES]]",
-		Arity: -2, Flags: command.ReadOnly, Tips: tips, Keys: command.KeyAt(1, reads), Run: randomMembers,
+		Arity: -2, Flags: command.ReadOnly | command.Brief, Tips: tips, Keys: command.KeyAt(1, reads), Run: randomMembers,
 	}, {
 		Name: "zscan", Since: "2.8.0", Summary: "Go through the members and scores of a sorted set, a few at a time.",
 		Syntax: "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",
