@@ -47,7 +47,7 @@ func (c caller) local() bool {
 
 // admit applies the rules that need no user.
 func (s *Server) admit(c caller) error {
-	if s.Config.ProtectedMode && s.Users.Default.NoPassword() && !c.local() {
+	if s.LocalOnly() && !c.local() {
 		return refusal{http.StatusForbidden, executor.ProtectedModeRefusal}
 	}
 	if !knownHost(c.host, s.Config.Monitoring.HTTPHosts) {
@@ -64,6 +64,7 @@ func knownHost(host string, patterns []string) bool {
 		return true
 	}
 	return len(host) <= hostBytesMax && slices.ContainsFunc(patterns, func(pattern string) bool {
+		pattern, _, _ = strings.Cut(pattern, ":") // A name is often copied with its port.
 		return glob.Match([]byte(strings.TrimSuffix(strings.ToLower(pattern), ".")), []byte(host))
 	})
 }

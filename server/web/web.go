@@ -15,7 +15,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/kermes-db/kermes/server/insight"
@@ -23,8 +22,6 @@ import (
 )
 
 const (
-	// connectionsMax is room for several scrapers, probes and browsers, which take up to six each.
-	connectionsMax = 64
 	// headerBytesMax allows for other programs' cookies on the same host.
 	headerBytesMax = 32 << 10
 
@@ -42,12 +39,13 @@ const (
 type Server struct {
 	*insight.Observer
 	errands     chan *errand
-	connections atomic.Int32
+	connections connections
 }
 
 // New returns a Server with no listeners yet.
 func New(o *insight.Observer) *Server {
 	s := &Server{Observer: o, errands: make(chan *errand, connectionsMax)}
+	s.connections.idleSince = map[net.Conn]time.Time{}
 	o.AddJob(s)
 	o.Hooks.BeforeReplies = append(o.Hooks.BeforeReplies, func() {
 		// Jobs do not run then.
@@ -77,7 +75,7 @@ func (s *Server) Listen(network, address string, secure bool) (stop func(), err 
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &http.Server{
 		Handler: s.routes(), ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		MaxHeaderBytes: headerBytesMax, DisableGeneralOptionsHandler: true, ConnState: s.countConnection,
+		MaxHeaderBytes: headerBytesMax, DisableGeneralOptionsHandler: true, ConnState: s.connections.track,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(verboseLog{s.Log}, "", 0),
 	}
 	s.Log.Noticef("The monitoring page is at %s://%s/", scheme, socket.Addr())
@@ -91,14 +89,6 @@ func (s *Server) Listen(network, address string, secure bool) (stop func(), err 
 		_ = socket.Close() // It fails only if Serve has closed it.
 		go server.Close()  // A TLS connection's goodbye can take seconds.
 	}, nil
-}
-
-func (s *Server) countConnection(conn net.Conn, state http.ConnState) {
-	if state == http.StateClosed {
-		s.connections.Add(-1)
-	} else if state == http.StateNew && s.connections.Add(1) > connectionsMax {
-		_ = conn.Close() // Its first read then fails, which ends it.
-	}
 }
 
 // verboseLog takes what clients can cause at will, such as failed handshakes.

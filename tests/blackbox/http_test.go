@@ -110,7 +110,7 @@ func TestHTTPChecksTheHostHeader(t *testing.T) {
 	}
 	check(http.StatusOK, "localhost", "LocalHost.:80", "[::1]:9121", "127.0.0.1")
 	check(http.StatusMisdirectedRequest, "cache.test", "localhost.other.test", "127.0.0.1.other.test:80")
-	conn.Call("CONFIG", "SET", "http-hosts", "Cache.test *.svc.test")
+	conn.Call("CONFIG", "SET", "http-hosts", "Cache.test *.svc.test:9121")
 	check(http.StatusOK, "cache.test:9121", "a.b.svc.test")
 	check(http.StatusMisdirectedRequest, "cache.test.other.test", "svc.test")
 }
@@ -239,23 +239,22 @@ func TestHTTPBoundsConnectionsAndHeaders(t *testing.T) {
 	const connectionsMax = 64
 	_, conn, url := startHTTP(t, "")
 	var held []net.Conn
-	for range connectionsMax + 1 {
+	for range connectionsMax {
 		idle, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
 		require.NoError(t, err)
 		defer idle.Close()
 		held = append(held, idle)
 	}
+	withBigHeader := func(r *http.Request, _ *http.Transport) { r.Header.Set("Cookie", filler(40<<10)) }
+	assert.Equal(t, http.StatusNotFound, harness.Fetch(t, url+"/none").Status, "idle connections lock nobody out")
 	// Sooner than the timeout for a request, which would close it too.
-	require.NoError(t, held[connectionsMax].SetDeadline(time.Now().Add(9*time.Second)))
-	_, err := held[connectionsMax].Read(make([]byte, 1))
+	require.NoError(t, held[0].SetDeadline(time.Now().Add(9*time.Second)))
+	_, err := held[0].Read(make([]byte, 1))
 	require.ErrorIs(t, err, io.EOF)
 	conn.Call("PING")
 
-	for _, idle := range held {
-		require.NoError(t, idle.Close())
-	}
-	eventually(t, "there is room again", func() bool {
-		page, _ := harness.TryFetch(url+"/healthz", func(r *http.Request, _ *http.Transport) { r.Header.Set("Cookie", filler(40<<10)) })
+	eventually(t, "the refusal is read before the reset", func() bool {
+		page, _ := harness.TryFetch(url+"/healthz", withBigHeader)
 		return page.Status == http.StatusRequestHeaderFieldsTooLarge
 	})
 }
