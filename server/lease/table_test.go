@@ -103,11 +103,9 @@ func TestAWalkMissesNoLeaseWhileOthersComeAndGo(t *testing.T) {
 	}
 	chosen := func(name []byte) bool { return name[len(name)-1] == '7' }
 	for walk, next := table.NewWalk(db), count; !walk.Done(); next++ {
-		table.VoidSome(&walk, chosen)
+		table.VoidNext(&walk, chosen)
 		table.Grant(db, name(next), 100)
-		for range 20 {
-			table.KeyChanging(db, name(random.IntN(count/10)*10))
-		}
+		table.KeyChanging(db, name(random.IntN(count/10)*10))
 	}
 	for i := range count {
 		if i%10 != 0 {
@@ -134,7 +132,7 @@ func TestAFlushEndsAWalk(t *testing.T) {
 	walk := table.NewWalk(db)
 	s.Flush(db)
 	table.Grant(db, name(1), 100)
-	table.VoidSome(&walk, func([]byte) bool { return true })
+	table.VoidNext(&walk, func([]byte) bool { return true })
 	assert.True(t, walk.Done())
 	assert.Equal(t, 1, table.Len())
 }

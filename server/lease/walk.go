@@ -6,10 +6,7 @@ import (
 	"github.com/kermes-db/kermes/store"
 )
 
-// stepLen is how many leases one step of a Walk looks at: some microseconds' worth.
-const stepLen = 32
-
-// Walk passes, in steps, each lease of a database that stands from its start to its end.
+// Walk passes, one at a time, each lease of a database that stands from its start to its end.
 //
 // It goes through the list backwards. A removal moves the last lease forward, so
 // one may be passed twice, but none is missed.
@@ -29,22 +26,20 @@ func (t *Table) NewWalk(db *store.DB) Walk {
 // Done reports whether the Walk has ended, as the zero Walk has.
 func (w *Walk) Done() bool { return w.ahead == 0 }
 
-// step may have visit remove the lease that it is given.
-func (w *Walk) step(visit func(*Lease)) {
-	w.ahead = min(w.ahead, len(w.shelf.list))
-	for stop := max(w.ahead-stepLen, 0); w.ahead > stop; {
-		w.ahead--
-		visit(w.shelf.list[w.ahead])
+// next is nil if the leases that were still to come have ended.
+func (w *Walk) next() *Lease {
+	if w.ahead = min(w.ahead, len(w.shelf.list)); w.Done() {
+		return nil
 	}
+	w.ahead--
+	return w.shelf.list[w.ahead]
 }
 
-// VoidSome takes a step of a Walk that is not Done, and voids the leases whose keys are chosen.
-func (t *Table) VoidSome(w *Walk, chosen func(name []byte) bool) {
-	w.step(func(l *Lease) {
-		if chosen(l.name) && !t.endIfOver(w.shelf, l) {
-			t.end(w.shelf, l, &t.Stats.Voided)
-		}
-	})
+// VoidNext takes a step of a Walk that is not Done, and voids that lease if its key is chosen.
+func (t *Table) VoidNext(w *Walk, chosen func(name []byte) bool) {
+	if l := w.next(); l != nil && chosen(l.name) && !t.endIfOver(w.shelf, l) {
+		t.end(w.shelf, l, &t.Stats.Voided)
+	}
 }
 
 // sweep finds the leases that are over and that nobody asks about.
@@ -83,11 +78,9 @@ func (t *Table) Run(more func() bool) {
 			}
 			continue
 		}
-		w.step(func(l *Lease) {
-			if !t.endIfOver(w.shelf, l) {
-				w.shelf.earliest = min(w.shelf.earliest, l.Deadline)
-			}
-		})
+		if l := w.next(); l != nil && !t.endIfOver(w.shelf, l) {
+			w.shelf.earliest = min(w.shelf.earliest, l.Deadline)
+		}
 		if !more() {
 			return
 		}

@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,13 +15,18 @@ import (
 // purgedKeys is more than DELMATCH gets through in one turn.
 const purgedKeys = 100_000
 
-// stallPurge has caller start a DELMATCH that a pause stops halfway. It uses a
-// blocked client, whose next command runs in the turn that wakes it.
 func stallPurge(t *testing.T, server *harness.Server, conn, caller harness.Conn) {
 	t.Helper()
 	conn.Call("DEBUG", "POPULATE", strconv.Itoa(purgedKeys))
+	stallPurgeOf(t, server, conn, caller, "key:*")
+}
+
+// stallPurgeOf has caller start a DELMATCH that a pause stops halfway. It uses a
+// blocked client, whose next command runs in the turn that wakes it.
+func stallPurgeOf(t *testing.T, server *harness.Server, conn, caller harness.Conn, pattern string) {
+	t.Helper()
 	pauser := server.Connect(t)
-	caller.Write("BLPOP go 0\r\nDELMATCH key:*\r\n")
+	caller.Write("BLPOP go 0\r\nDELMATCH " + pattern + "\r\n")
 	awaitInfo(t, conn, "blocked_clients", 1)
 	pauser.Write("BLPOP go 0\r\nCLIENT PAUSE 1000000 WRITE\r\n")
 	awaitInfo(t, conn, "blocked_clients", 2)
@@ -103,6 +109,30 @@ func TestDelMatchMissesNoKeyAcrossAReload(t *testing.T) {
 	callAll(conn, "DEBUG RELOAD", "CLIENT UNPAUSE")
 	assert.EqualValues(t, purgedKeys, caller.Read().Int)
 	assert.Zero(t, conn.Call("DBSIZE").Int)
+}
+
+func TestDelMatchFollowsItsKeysThroughASwap(t *testing.T) {
+	server, conn := startOne(t, "")
+	callAll(conn, "SELECT 1", "SET key:new x", "SELECT 0")
+	caller := server.Connect(t)
+	stallPurge(t, server, conn, caller)
+	conn.Write("CLIENT UNPAUSE\r\nSWAPDB 0 1\r\n") // in one turn
+	conn.Read()
+	conn.Read()
+	assert.EqualValues(t, purgedKeys, caller.Read().Int)
+	assert.Equal(t, []string{"key:new"}, conn.Call("KEYS", "*").Strings())
+	conn.Call("SELECT", "1")
+	assert.Zero(t, conn.Call("DBSIZE").Int)
+}
+
+func TestDelMatchSlicesACostlyPattern(t *testing.T) {
+	server, conn := startOne(t, "")
+	callAll(conn, "DEBUG POPULATE 100", "LEASE.GET key:1007 1000000")
+	caller := server.Connect(t)
+	stallPurgeOf(t, server, conn, caller, "*["+strings.Repeat("7", 30_000)+"]")
+	conn.Call("CLIENT", "UNPAUSE")
+	assert.EqualValues(t, 10, caller.Read().Int)
+	assert.Zero(t, infoInt(t, conn, "leases_active"))
 }
 
 func TestDelMatchesRunSideBySide(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package purge is DELMATCH.
 //
 // A purge first voids the matching leases and then scans the keys. In that order
-// a stale fill that lands while it runs is deleted by it. It takes a few steps
+// a stale fill that lands while it runs is deleted by it. It takes one slice
 // inside the command, which is all that a small database needs, and goes on as a
 // job while its caller waits. All purges share that job's slice.
 //
@@ -29,7 +29,8 @@ const (
 	runningMax    = 1024
 	// A step scans keysPerStep keys, or deletes one, since that may free a large value.
 	keysPerStep = 128
-	stepsAtOnce = 16
+	// A match may cost the pattern's length times the name's. Above cheapMatchMax it gets a step of its own.
+	cheapMatchMax = 4 << 10
 	// sliceTime is below a job's usual slice, since a request may wait for two, and for the compaction that a purge causes.
 	sliceTime = 100 * time.Microsecond
 )
@@ -68,7 +69,7 @@ type purge struct {
 	leases  lease.Walk
 	cursor  table.Cursor
 	scanned bool
-	found   [][]byte // matching names that are still to be deleted
+	found   [][]byte // names that are still to be deleted, if they match
 	names   []byte   // behind found
 
 	deleted int
@@ -81,7 +82,7 @@ func (h *purger) delMatch(c *command.Call) error {
 		return err
 	}
 	c.Rewritten = true
-	for steps := 0; !p.done() && (steps < stepsAtOnce || !c.MayBlock); steps++ {
+	for began := h.Began(); !p.done() && (!c.MayBlock || h.Since(began) < sliceTime); {
 		h.step(p)
 	}
 	if p.done() {
@@ -133,32 +134,39 @@ func (p *purge) done() bool { return p.cutOff != nil || p.scanned && len(p.found
 
 func (p *purge) takes(id store.TypeID) bool { return !p.typed || id == p.only }
 
-func (p *purge) permits(name []byte) bool {
-	return p.user == nil || p.user.Unrestricted() || p.user.Writes(p.call.Spec, p.call.Args, name)
+func (p *purge) chooses(name []byte) bool {
+	return p.pattern.Matches(name) && (p.user == nil || p.user.Unrestricted() || p.user.Writes(p.call.Spec, p.call.Args, name))
 }
 
 func (h *purger) step(p *purge) {
 	switch last := len(p.found) - 1; {
 	case !p.leases.Done():
-		h.Leases.VoidSome(&p.leases, func(name []byte) bool { return p.pattern.Matches(name) && p.permits(name) })
+		h.Leases.VoidNext(&p.leases, p.chooses)
 	case last < 0:
 		p.scan()
 	default:
-		var k store.Key
-		if k.Open(p.call.DB, p.found[last], 0); k.Exists() && p.takes(k.Type()) && p.permits(k.Name()) {
-			p.call.DropKey(&k)
-			p.deleted++
-		}
+		p.delete(p.found[last])
 		p.found = p.found[:last]
 	}
 	p.call.CommitExpiries() // The deletions too: they are no transaction.
+}
+
+func (p *purge) delete(name []byte) {
+	if !p.chooses(name) {
+		return
+	}
+	var k store.Key
+	if k.Open(p.call.DB, name, 0); k.Exists() && p.takes(k.Type()) {
+		p.call.DropKey(&k)
+		p.deleted++
+	}
 }
 
 func (p *purge) scan() {
 	next, keys := p.call.DB.Scan(p.call.SlotOf(p.pattern), p.cursor, keysPerStep)
 	p.cursor, p.scanned, p.names = next, next == 0, p.names[:0]
 	for name, id := range keys {
-		if p.takes(id) && p.pattern.Matches(name) {
+		if p.takes(id) && (len(p.call.Args[1])*len(name) > cheapMatchMax || p.pattern.Matches(name)) {
 			p.names = append(p.names, name...)
 			p.found = append(p.found, p.names[len(p.names)-len(name):])
 		}
@@ -226,5 +234,15 @@ func (h *purger) Flushing(dbs []*store.DB) {
 	}
 }
 
-// Swapping implements store.Observer.
-func (h *purger) Swapping(a, b *store.DB) { h.Flushing([]*store.DB{a, b}) }
+// Swapping implements store.Observer. A purge follows its keys, as if it had ended before
+// the swap. Staying would spare them, and delete those that were meant to replace them.
+func (h *purger) Swapping(a, b *store.DB) {
+	for _, p := range h.running {
+		switch p.call.DB {
+		case a:
+			p.call.DB = b
+		case b:
+			p.call.DB = a
+		}
+	}
+}
