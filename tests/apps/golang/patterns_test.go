@@ -83,6 +83,15 @@ func TestPatternReadThrough(t *testing.T) {
 	assert.Positive(t, must(rdb.TTL(ctx, "k").Result()))
 }
 
+func TestPatternReadThroughOnAFullServer(t *testing.T) {
+	ctx, rdb := emptyServer(t)
+	must(rdb.ConfigSet(ctx, "maxmemory", "1").Result())
+	defer rdb.ConfigSet(ctx, "maxmemory", "0")
+	assert.Equal(t, "v", must(ReadThrough(ctx, rdb, "k", time.Hour, returning("v", nil))))
+	assert.Zero(t, must(rdb.Exists(ctx, "k").Result()))
+	assert.Contains(t, must(rdb.Info(ctx, "stats").Result()), "leases_active:0", "the next reader would wait")
+}
+
 func TestPatternRefreshAhead(t *testing.T) {
 	ctx, rdb := emptyServer(t)
 	const agesToLoad = 200 * 365 * 24 * time.Hour
@@ -183,7 +192,7 @@ func TestPatternWriteBehind(t *testing.T) {
 		}))
 	}
 	assert.Equal(t, map[string]string{"a": "3", "b": "2"}, saved)
-	assert.Zero(t, must(rdb.LLen(ctx, "dirty").Result()))
+	assert.Zero(t, must(rdb.XLen(ctx, "dirty").Result()))
 }
 
 func TestPatternWatchLoop(t *testing.T) {
@@ -271,9 +280,10 @@ func TestPatternShardedCounters(t *testing.T) {
 func TestPatternSlidingSessions(t *testing.T) {
 	ctx, rdb := emptyServer(t)
 	id := must(StartSession(ctx, rdb, "ada", time.Hour))
-	must(rdb.Expire(ctx, "session:"+id, 10*time.Minute).Result())
+	assert.NotContains(t, must(rdb.RandomKey(ctx).Result()), id)
+	must(rdb.Expire(ctx, sessionKey(id), 10*time.Minute).Result())
 	assert.Equal(t, "ada", must(ResumeSession(ctx, rdb, id, time.Hour)))
-	assert.Greater(t, must(rdb.TTL(ctx, "session:"+id).Result()), 50*time.Minute)
+	assert.Greater(t, must(rdb.TTL(ctx, sessionKey(id)).Result()), 50*time.Minute)
 
 	id = must(StartSession(ctx, rdb, "bob", time.Millisecond))
 	time.Sleep(tick)

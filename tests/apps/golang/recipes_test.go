@@ -3,6 +3,7 @@ package golang_test
 import (
 	"context"
 	crand "crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
@@ -67,15 +68,14 @@ func ReadThrough(ctx context.Context, rdb Client, key string, ttl time.Duration,
 	}
 }
 
-// fill ignores the cache's errors: a lease that is not ended lapses.
+// fill gives the lease back if the value cannot be loaded or stored, so that nobody waits for it to lapse.
 func fill(ctx context.Context, rdb Client, key, token string, ttl time.Duration, load Load) (string, error) {
 	value, err := load(ctx, key)
-	if ctx = context.WithoutCancel(ctx); err != nil {
+	ctx = context.WithoutCancel(ctx)
+	if err != nil || rdb.Do(ctx, "LEASE.SET", key, token, value, "PX", ttl.Milliseconds()).Err() != nil {
 		rdb.Do(ctx, "LEASE.RELEASE", key, token)
-		return "", err
 	}
-	rdb.Do(ctx, "LEASE.SET", key, token, value, "PX", ttl.Milliseconds())
-	return value, nil
+	return value, err
 }
 
 func RefreshAhead(ctx context.Context, rdb Client, key string, ttl, loadTime time.Duration, load Load) (string, error) {
@@ -163,16 +163,18 @@ func WriteThrough(ctx context.Context, rdb Client, key, value string, ttl time.D
 func WriteBehind(ctx context.Context, rdb Client, queue, key, value string) error {
 	_, err := rdb.TxPipelined(ctx, func(tx redis.Pipeliner) error {
 		tx.Set(ctx, key, value, 0)
-		return tx.RPush(ctx, queue, key).Err()
+		return tx.XAdd(ctx, &redis.XAddArgs{Stream: queue, Values: []string{"key", key}}).Err()
 	})
 	return err
 }
 
 func SaveNext(ctx context.Context, rdb Client, queue string, save func(key, value string) error) error {
-	key, err := rdb.BLMove(ctx, queue, queue, "LEFT", "LEFT", 0).Result() // Waits for the head, and leaves it.
+	read, err := rdb.XRead(ctx, &redis.XReadArgs{Streams: []string{queue, "0"}, Count: 1, Block: 0}).Result() // Waits.
 	if err != nil {
 		return err
 	}
+	entry := read[0].Messages[0]
+	key := entry.Values["key"].(string)
 	value, err := rdb.Get(ctx, key).Result()
 	if err == nil {
 		err = save(key, value)
@@ -180,7 +182,7 @@ func SaveNext(ctx context.Context, rdb Client, queue string, save func(key, valu
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return err
 	}
-	return rdb.LPop(ctx, queue).Err()
+	return rdb.XDel(ctx, queue, entry.ID).Err()
 }
 
 func Update(ctx context.Context, rdb Client, key string, change func(old string) string) error {
@@ -280,13 +282,15 @@ func Total(ctx context.Context, rdb Client, counter string) (total int64, err er
 	return total, nil
 }
 
+func sessionKey(id string) string { return fmt.Sprintf("session:%x", sha256.Sum256([]byte(id))) }
+
 func StartSession(ctx context.Context, rdb Client, user string, idle time.Duration) (id string, err error) {
 	id = crand.Text()
-	return id, rdb.Set(ctx, "session:"+id, user, idle).Err()
+	return id, rdb.Set(ctx, sessionKey(id), user, idle).Err()
 }
 
 func ResumeSession(ctx context.Context, rdb Client, id string, idle time.Duration) (user string, err error) {
-	return rdb.GetEx(ctx, "session:"+id, idle).Result()
+	return rdb.GetEx(ctx, sessionKey(id), idle).Result()
 }
 
 func bucketOf(prefix string, id uint64) (key, field string) {
