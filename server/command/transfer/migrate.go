@@ -54,6 +54,7 @@ type migration struct {
 	names         [][]byte
 
 	answered bool     // the target has replied about a key, so there is no second try
+	refusal  error    // its first
 	moved    [][]byte // the keys that it has, and that are gone here
 }
 
@@ -124,39 +125,37 @@ func (h *handlers) attempt(m *migration) (retry bool, err error) {
 	if err != nil {
 		return false, errConnecting
 	}
-	preliminaries := m.sendPreliminaries(t)
-	if err := h.sendKeys(m, t); err != nil {
-		h.targets.close(m.address)
-		return false, err
-	}
-	failure, refusal := errWriting, error(nil)
-	if t.flush(); t.err == nil {
-		failure, refusal = errReading, m.readReplies(t, preliminaries)
+	if m.prepare(t); m.refusal == nil && t.err == nil {
+		if err := h.sendKeys(m, t); err != nil {
+			h.targets.close(m.address)
+			return false, err
+		}
+		m.readReceipts(t)
 	}
 	if t.err != nil {
 		h.targets.close(m.address)
 	}
 	switch {
-	case refusal != nil:
+	case m.refusal != nil:
 		t.selected = unknownDB
-		return false, refusal
+		return false, m.refusal
 	case t.err != nil:
-		return !m.answered && !errors.Is(t.err, os.ErrDeadlineExceeded), failure
+		return !m.answered && !errors.Is(t.err, os.ErrDeadlineExceeded), t.failure()
 	}
 	t.selected = m.db
 	return false, nil
 }
 
-func (m *migration) sendPreliminaries(t *target) (count int) {
+// prepare waits for the answer to a SELECT: after a refusal the keys would land in another
+// database. A connection that has just worked needs none, so its login travels with the keys.
+func (m *migration) prepare(t *target) {
 	if m.login != nil {
 		t.send("AUTH", m.login...)
-		count++
 	}
 	if t.selected != m.db || m.db == unknownDB {
 		t.send("SELECT", strconv.AppendInt(nil, m.db, 10))
-		count++
+		m.readPreliminaries(t, 0)
 	}
-	return count
 }
 
 // sendKeys fails only for a value that the rdb-version setting cannot hold.
@@ -185,28 +184,33 @@ func (h *handlers) sendKeys(m *migration, t *target) error {
 	return nil
 }
 
-// readReplies deletes each key that the target has taken, and returns its first refusal.
-func (m *migration) readReplies(t *target, preliminaries int) (refusal error) {
-	read := func() (ok bool) {
-		text, ok := t.readStatus()
-		if !ok && t.err == nil && refusal == nil {
-			refusal = command.Error("ERR Target instance replied with error: " + text)
-		}
-		return ok
+// read reports whether the next reply is a receipt.
+func (m *migration) read(t *target) bool {
+	text, ok := t.readStatus()
+	if !ok && t.err == nil && m.refusal == nil {
+		m.refusal = command.Error("ERR Target instance replied with error: " + text)
 	}
-	for range preliminaries {
-		read()
+	return ok
+}
+
+// readPreliminaries sends what is left, and reads all replies but those about some keys.
+func (m *migration) readPreliminaries(t *target, keys int) {
+	for t.flush(); t.unanswered > keys && t.err == nil; {
+		m.read(t)
 	}
-	// After a refused login or SELECT the keys are not where they were meant to go.
-	prepared := refusal == nil
+}
+
+// readReceipts deletes each key that the target has taken.
+func (m *migration) readReceipts(t *target) {
+	m.readPreliminaries(t, len(m.names))
+	loggedIn := m.refusal == nil
 	for _, name := range m.names {
-		taken := read()
+		taken := m.read(t)
 		m.answered = m.answered || t.err == nil
-		if taken && prepared && !m.keep {
+		if taken && loggedIn && !m.keep {
 			if k := m.DB.Write(name); k.DeleteAndNotify() {
 				m.moved = append(m.moved, name)
 			}
 		}
 	}
-	return refusal
 }

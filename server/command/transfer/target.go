@@ -37,6 +37,9 @@ type target struct {
 	selected int64
 	used     time.Time
 	err      error
+
+	unanswered  int // commands
+	writeFailed bool
 }
 
 // targets are the open connections, by address.
@@ -84,6 +87,7 @@ func (all targets) closeIdle(idle time.Duration) {
 }
 
 func (t *target) send(name string, args ...[]byte) {
+	t.unanswered++
 	t.out = redcon.AppendBulkString(redcon.AppendArray(t.out, 1+len(args)), name)
 	for _, arg := range args {
 		t.out = redcon.AppendBulk(t.out, arg)
@@ -97,11 +101,20 @@ func (t *target) flush() {
 	for part := range slices.Chunk(t.out, writeBytesMax) {
 		if t.allowTime() {
 			_, t.err = t.conn.Write(part)
+			t.writeFailed = t.err != nil
 		}
 	}
 	if t.out = t.out[:0]; cap(t.out) > 2*writeBytesMax {
 		t.out = nil
 	}
+}
+
+// failure is err as the client is told.
+func (t *target) failure() error {
+	if t.writeFailed {
+		return errWriting
+	}
+	return errReading
 }
 
 func (t *target) allowTime() (healthy bool) {
@@ -126,5 +139,6 @@ func (t *target) readStatus() (text string, ok bool) {
 		t.err = errors.New("the reply is neither a status nor an error")
 		return "", false
 	}
+	t.unanswered--
 	return string(bytes.TrimRight(line[1:], "\r\n")), line[0] == '+'
 }
