@@ -62,13 +62,13 @@ func (db *DB) SlotKeys(number, batch int) iter.Seq[*Key] {
 	}
 }
 
-// DropFromSlot deletes some dozens of a slot's keys from cursor on, and returns the
-// cursor of the rest, or 0. The keys live on at another node, so no events are
-// sent. Each has an effect of the given command.
-func (db *DB) DropFromSlot(number int, cursor table.Cursor, command string) table.Cursor {
+// DropFromSlot deletes some dozens of a slot's keys. They live on at another node,
+// so no events are sent. Each has an effect of the given command. It needs no cursor,
+// because the segments that it has emptied merge.
+func (db *DB) DropFromSlot(number int, command string) {
 	const keysPerStep = 64
 	s := db.store
-	s.entries, cursor = db.keys.ScanSlot(number, cursor, keysPerStep, s.entries[:0])
+	s.entries, _ = db.keys.ScanSlot(number, 0, keysPerStep, s.entries[:0])
 	s.garbage.deferAll = true
 	for _, e := range s.entries {
 		name := s.ownName(e)
@@ -77,5 +77,4 @@ func (db *DB) DropFromSlot(number int, cursor table.Cursor, command string) tabl
 		db.PropagateExpiry(command).Arg(name)
 	}
 	s.garbage.deferAll = false
-	return cursor
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/kermes-db/kermes/store/list"
 	"github.com/kermes-db/kermes/store/storetest"
 	"github.com/kermes-db/kermes/store/str"
-	"github.com/kermes-db/kermes/store/table"
 )
 
 func TestSlotsAreCountedListedAndDroppedUnderAnyChange(t *testing.T) {
@@ -21,10 +20,10 @@ func TestSlotsAreCountedListedAndDroppedUnderAnyChange(t *testing.T) {
 	s, random := storetest.NewBySlot(t, types...), rand.New(rand.NewPCG(1, 3))
 	db := s.DBs()[0]
 	drop := func(number int) {
-		for cursor, more := table.Cursor(0), true; more; more = cursor != 0 {
-			cursor = db.DropFromSlot(number, cursor, "DEL")
+		for left := db.SlotLen(number); left > 0; left = db.SlotLen(number) {
+			db.DropFromSlot(number, "DEL")
+			require.Less(t, db.SlotLen(number), left)
 		}
-		require.Zero(t, db.SlotLen(number))
 	}
 	for range 5 {
 		for i := range 3 * keys {

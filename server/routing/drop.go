@@ -5,7 +5,6 @@ import (
 
 	"github.com/kermes-db/kermes/server/config"
 	"github.com/kermes-db/kermes/store"
-	"github.com/kermes-db/kermes/store/table"
 )
 
 // Dropper is the job that deletes the keys of slots that other nodes have taken
@@ -17,18 +16,13 @@ type Dropper struct {
 	// Held reports whether the data must stay as it is for now.
 	Held func() bool
 
-	lost []lostSlot
-}
-
-type lostSlot struct {
-	number int
-	cursor table.Cursor
+	lost []int
 }
 
 // Add has a slot's keys deleted.
 func (d *Dropper) Add(number int) {
 	if d.Store.DBs()[0].SlotLen(number) > 0 {
-		d.lost = append(d.lost, lostSlot{number: number})
+		d.lost = append(d.lost, number)
 	}
 }
 
@@ -41,30 +35,30 @@ func (d *Dropper) Pending() bool { return len(d.lost) > 0 && !d.Held() }
 // Run implements executor.Job.
 func (d *Dropper) Run(more func() bool) {
 	for going := true; going && len(d.lost) > 0; going = more() {
-		if d.step(&d.lost[0]) {
+		if d.step(d.lost[0]) {
 			d.lost = d.lost[1:]
 		}
 		d.Store.Effects.CommitEach()
 	}
 }
 
-func (d *Dropper) step(lost *lostSlot) (done bool) {
-	effect := "DEL"
+func (d *Dropper) step(number int) (done bool) {
+	effect, db := "DEL", d.Store.DBs()[0]
 	if d.Config.LazyServerDel {
 		effect = "UNLINK"
 	}
-	lost.cursor = d.Store.DBs()[0].DropFromSlot(lost.number, lost.cursor, effect)
-	return lost.cursor == 0
+	db.DropFromSlot(number, effect)
+	return db.SlotLen(number) == 0
 }
 
 // Review follows a change of routes. A slot that comes back is emptied at once,
 // since its old keys would be served again.
 func (d *Dropper) Review() {
-	d.lost = slices.DeleteFunc(d.lost, func(lost lostSlot) bool {
-		route := d.Table.Route(lost.number)
+	d.lost = slices.DeleteFunc(d.lost, func(number int) bool {
+		route := d.Table.Route(number)
 		back := route.Share == Owned || route.Importing
 		for done := !back; !done; {
-			done = d.step(&lost)
+			done = d.step(number)
 		}
 		return back
 	})
