@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/kermes-db/kermes/encoding/slot"
 	"github.com/kermes-db/kermes/replication/cluster/wire"
 )
 
@@ -41,7 +42,7 @@ func (n *Node) Describe(dst []byte, m *Member, tls bool) []byte {
 	if dst = n.appendAddress(dst, m, tls); m.Names.Host != "" {
 		dst = append(append(dst, ','), m.Names.Host...)
 	}
-	return n.appendState(dst, m)
+	return n.appendState(dst, m, &m.Claim.Slots)
 }
 
 // File is the content of nodes.conf.
@@ -54,7 +55,7 @@ func (n *Node) File() (text []byte) {
 		if m.Names.Human != "" {
 			text = fmt.Appendf(text, ",nodename=%s", m.Names.Human)
 		}
-		text = append(n.appendState(fmt.Appendf(text, ",shard-id=%s", m.Shard), m), '\n')
+		text = append(n.appendState(fmt.Appendf(text, ",shard-id=%s", m.Shard), m, n.claimed(m)), '\n')
 	}
 	return fmt.Appendf(text, "vars currentEpoch %d lastVoteEpoch %d\n", n.currentEpoch, n.votedEpoch)
 }
@@ -63,7 +64,7 @@ func (n *Node) appendAddress(dst []byte, m *Member, tls bool) []byte {
 	return fmt.Appendf(dst, "%s %s:%d@%d", m.ID, m.Address.IP, n.Port(m, tls), m.Address.BusPort)
 }
 
-func (n *Node) appendState(dst []byte, m *Member) []byte {
+func (n *Node) appendState(dst []byte, m *Member, slots *slot.Set) []byte {
 	separator := byte(' ')
 	for _, f := range flagWords() {
 		if m.Is(f.flag) {
@@ -81,7 +82,7 @@ func (n *Node) appendState(dst []byte, m *Member) []byte {
 		link = "connected"
 	}
 	dst = fmt.Appendf(dst, " %s %d %d %d %s", primary, m.pingSent, m.pongGot, m.Leader().Claim.Epoch, link)
-	for first, last := range m.Claim.Slots.Ranges {
+	for first, last := range slots.Ranges {
 		if dst = strconv.AppendInt(append(dst, ' '), int64(first), 10); last > first {
 			dst = strconv.AppendInt(append(dst, '-'), int64(last), 10)
 		}

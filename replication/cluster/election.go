@@ -134,9 +134,10 @@ func (n *Node) countVote(voter *Member, epoch uint64) {
 
 // succeed makes this replica the owner of its primary's slots.
 func (n *Node) succeed(epoch uint64) {
-	slots := n.me.Primary.Claim.Slots
+	predecessor := n.me.Primary
 	n.promote(n.me)
-	n.assignAll(&slots, n.me)
+	n.assignAll(n.claimed(predecessor), n.me)
+	n.retire(predecessor)
 	n.claimIn(max(epoch, n.me.Claim.Epoch))
 	n.election, n.handover = election{}, handover{}
 }

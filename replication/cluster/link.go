@@ -26,6 +26,7 @@ type Link struct {
 
 	localIP string
 	closed  bool
+	greeted wire.ID // the made-up ID of the handshake that its latest MEET began
 }
 
 // Accepted announces a connection from another node.
@@ -90,7 +91,7 @@ func (n *Node) sign(m *wire.Message) {
 	m.Sender, m.Address, m.Flags, m.Claim = me.ID, n.settings.Address, me.Flags, me.Leader().Claim
 	m.CurrentEpoch, m.Offset, m.Down, m.Paused = n.currentEpoch, n.data.Offset, !n.up, n.handover.successor != nil
 	if me.Primary != nil {
-		m.Primary = me.Primary.ID
+		m.Primary, m.Claim.Slots = me.Primary.ID, *n.claimed(me.Primary)
 	}
 }
 

@@ -20,8 +20,9 @@ func (n *Node) Receive(link *Link, m *wire.Message) (fromMember bool) {
 	}
 	if (m.Type == wire.Ping || m.Type == wire.Meet) && !link.closed {
 		n.learnOwnIP(link, m.Type)
-		if m.Type == wire.Meet && n.byID[m.Sender] == nil {
-			n.shakeHands(origin(link, m), 0)
+		// One at a time, or a single link could have this node dial thousands of addresses.
+		if m.Type == wire.Meet && n.byID[m.Sender] == nil && n.byID[link.greeted] == nil {
+			link.greeted = n.shakeHands(origin(link, m), 0)
 		}
 		n.send(link, n.heartbeat(wire.Pong, sender))
 	}
@@ -67,14 +68,17 @@ func (n *Node) learnOwnIP(link *Link, kind wire.Type) {
 	}
 }
 
-// shakeHands adds a member under a made-up ID, until its answer tells the real one.
-func (n *Node) shakeHands(address wire.Address, flags wire.Flags) {
+// shakeHands adds a member under a made-up ID, until its answer tells the real one. It
+// returns that ID, or none if there is no need or no room.
+func (n *Node) shakeHands(address wire.Address, flags wire.Flags) (id wire.ID) {
 	begun := slices.ContainsFunc(n.members, func(m *Member) bool {
 		return m.Is(wire.Handshake) && m.Address.IP == address.IP && m.Address.BusPort == address.BusPort
 	})
 	if !begun && len(n.members) < membersMax {
-		n.dial(n.admit(n.randomID(), wire.Handshake|flags, address))
+		id = n.randomID()
+		n.dial(n.admit(id, wire.Handshake|flags, address))
 	}
+	return id
 }
 
 func (n *Node) endHandshake(newcomer, known *Member, m *wire.Message) *Member {

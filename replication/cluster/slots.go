@@ -77,10 +77,23 @@ func (n *Node) claimIn(epoch uint64) {
 	n.announce(everyone)
 }
 
+// acceptEpoch records that a member is a primary in a claim's epoch. A later epoch does not extend
+// to the slots that the claim leaves out: they would be taken back from their new owners, who would delete the keys.
+func (n *Node) acceptEpoch(m *Member, claim *wire.Claim) {
+	if n.promote(m); claim.Epoch > m.Claim.Epoch {
+		for number := range m.Claim.Slots.Without(&claim.Slots).All {
+			n.disowned.Add(number)
+		}
+	}
+	n.setEpoch(m, claim.Epoch)
+}
+
+// claimed is the slots of a member that it has not disowned. Only they are passed on, saved or inherited.
+func (n *Node) claimed(m *Member) *slot.Set { return m.Claim.Slots.Without(&n.disowned) }
+
 // hearPrimary takes a primary's word for what it holds.
 func (n *Node) hearPrimary(sender *Member, claim *wire.Claim) {
-	n.promote(sender)
-	n.setEpoch(sender, claim.Epoch)
+	n.acceptEpoch(sender, claim)
 	n.weigh(sender, &claim.Slots)
 	held := &sender.Claim.Slots
 	for i := range held {
@@ -102,8 +115,7 @@ func (n *Node) hearReplica(sender *Member, m *wire.Message) {
 	// A primary that steps down names its heir, which spares its slots a time with no owner.
 	if sender.votes() && primary != nil && primary != n.me && m.Claim.Epoch >= primary.Claim.Epoch {
 		if bequest := sender.Claim.Slots.Without(sender.Claim.Slots.Without(&m.Claim.Slots)); *bequest != (slot.Set{}) {
-			n.promote(primary)
-			n.setEpoch(primary, m.Claim.Epoch)
+			n.acceptEpoch(primary, &m.Claim)
 			n.assignAll(bequest, primary)
 		}
 	}
@@ -118,8 +130,7 @@ func (n *Node) hearUpdate(subject *Member, claim *wire.Claim) {
 	}
 	silent := subject.Is(wire.Primary) && subject.Is(wire.Suspected|wire.Failed)
 	if claim.Epoch > subject.Claim.Epoch || claim.Epoch == subject.Claim.Epoch && silent {
-		n.promote(subject)
-		n.setEpoch(subject, claim.Epoch)
+		n.acceptEpoch(subject, claim)
 		n.weigh(subject, &claim.Slots)
 	}
 }
@@ -140,23 +151,38 @@ func (n *Node) weigh(claimant *Member, slots *slot.Set) {
 	}
 	leader := n.me.Leader()
 	var taken []int
+	var predecessor *Member
 	for number := range slots.Without(&claimant.Claim.Slots).All {
 		if holder := n.holder(number); holder != nil && holder.Claim.Epoch >= claimant.Claim.Epoch {
 			continue
 		}
-		if n.owners[number] == leader {
+		old := n.owners[number]
+		if old == leader {
 			taken = append(taken, number)
+		}
+		if old != nil && old.Shard == claimant.Shard {
+			predecessor = old
 		}
 		if source := n.importing[number]; source != nil && source.Shard == claimant.Shard {
 			n.mark(n.importing, number, claimant)
 		}
 		n.assign(number, claimant)
 	}
+	if predecessor != nil {
+		n.retire(predecessor)
+	}
 	successor := claimant.Shard == leader.Shard || claimant.SlotCount == len(taken)
 	if len(taken) > 0 && !leader.votes() && (successor || n.settings.ReplicaMigration) {
 		n.followSlots(claimant)
 	} else if leader == n.me {
 		n.work.Lost = append(n.work.Lost, taken...)
+	}
+}
+
+// retire takes the disowned slots from a primary whose successor has all the others, so that it ceases to be a voter.
+func (n *Node) retire(m *Member) {
+	if *n.claimed(m) == (slot.Set{}) {
+		n.assignAll(&m.Claim.Slots, nil)
 	}
 }
 
@@ -183,7 +209,7 @@ func (n *Node) correct(sender *Member, claim *wire.Claim) {
 	if rival := n.rival(sender.Leader(), claim); rival != nil {
 		update := n.message(wire.Update)
 		update.Subject = rival.ID
-		update.SubjectClaim = &wire.Claim{Epoch: rival.Claim.Epoch, Slots: *rival.Claim.Slots.Without(&n.disowned)}
+		update.SubjectClaim = &wire.Claim{Epoch: rival.Claim.Epoch, Slots: *n.claimed(rival)}
 		n.send(sender.Out, update)
 	}
 }
