@@ -223,7 +223,7 @@ func (b *Bus) tick() {
 	}
 	b.lastTick = time.Now()
 	b.observe()
-	b.enforceSendLimit()
+	b.enforceLimits(b.lastTick)
 	b.node.Tick()
 	b.settle()
 	if b.file.catchUp() {

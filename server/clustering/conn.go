@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,12 +42,16 @@ type conn struct {
 	// trusted is set once the other end is known as a member, and may send large publications.
 	trusted atomic.Bool
 	taken   chan struct{} // tells the reader that its buffer is free
+	reading atomic.Int64  // the size of that buffer
 
 	mu      sync.Mutex
 	queue   []chunk
 	queued  atomic.Int64 // bytes, with those being written
 	bell    chan struct{}
 	pending bool // whether it is in Bus.unsent
+
+	flowed     atomic.Bool // whether anything was written since the last tick
+	stuckSince time.Time   // the first of the ticks in a row that found a queue and no flow
 }
 
 func (b *Bus) newConn() *conn {
@@ -110,7 +115,7 @@ func (c *conn) write(stream net.Conn) {
 		batch, c.queue = c.queue, batch[:0]
 		c.mu.Unlock()
 		for i, part := range batch {
-			if _, err := stream.Write(part.data); err != nil {
+			if c.writeChunk(stream, part.data) != nil {
 				c.stop()
 				break
 			}
@@ -123,6 +128,17 @@ func (c *conn) write(stream net.Conn) {
 	defer c.mu.Unlock()
 	c.queue = nil
 	c.count(-int(c.queued.Load()))
+}
+
+// writeChunk goes piece by piece, so that a slow link can be told from a stuck one.
+func (c *conn) writeChunk(stream net.Conn, data []byte) error {
+	for piece := range slices.Chunk(data, chunkBytes) {
+		if _, err := stream.Write(piece); err != nil {
+			return err
+		}
+		c.flowed.Store(true)
+	}
+	return nil
 }
 
 // await reports whether the signal came while the link was alive.
@@ -141,7 +157,7 @@ func (c *conn) read(stream net.Conn) error {
 	var filledAt time.Time
 	resize := func(size int) {
 		if size != cap(buffer) {
-			c.bus.linkBytes.Add(int64(size - cap(buffer)))
+			c.bus.linkBytes.Add(int64(size) - c.reading.Swap(int64(size)))
 			buffer = append(make([]byte, 0, size), buffer...)
 		}
 	}

@@ -22,9 +22,6 @@ const (
 	acceptPause = 50 * time.Millisecond
 	// connectTimeMin keeps a tiny cluster-node-timeout from making it impossible to connect.
 	connectTimeMin = time.Second
-	// answerBytesMax bounds what waits on an inbound link, whatever cluster-link-sendbuf-limit
-	// says. Only pongs go there, and a node that reads them has one due at a time.
-	answerBytesMax = 2 * wire.ControlBytesMax
 )
 
 // inbox carries events from the links' goroutines. Unlike Executor.Post it is also
@@ -202,7 +199,7 @@ func (b *Bus) receive(c *conn, messages []byte) {
 		case err != nil:
 			b.warnOfPeer("Closing the cluster bus link with %s: %v", c.link.IP, malformed(err))
 			b.node.Drop(c.link)
-		case int64(m.Type) == b.droppedType || !b.node.Receive(c.link, m):
+		case int64(m.Type) == b.droppedType || !b.tell(c.link, m):
 		case m.Type == wire.Publish:
 			b.Broker.Publish(m.Channel, m.Payload)
 		case m.Type == wire.PublishShard:
@@ -214,6 +211,16 @@ func (b *Bus) receive(c *conn, messages []byte) {
 	c.taken <- struct{}{}
 }
 
+// tell passes a message to the machine, and reports whether it is from a member.
+func (b *Bus) tell(link *cluster.Link, m *wire.Message) bool {
+	// The successor would keep what is left of a lost slot, and the pause would stop its deletion.
+	if m.Type == wire.PauseRequest && b.node.Member(m.Sender) != nil {
+		b.FinishDrops()
+		b.observe()
+	}
+	return b.node.Receive(link, m)
+}
+
 func (b *Bus) send(packet cluster.Packet) {
 	c := b.conns[packet.Link]
 	if packet.Link.Inbound && c.queued.Load() > answerBytesMax {
@@ -222,24 +229,5 @@ func (b *Bus) send(packet cluster.Packet) {
 	}
 	if c.enqueue(packet); !c.pending {
 		c.pending, b.unsent = true, append(b.unsent, c)
-	}
-}
-
-// enforceSendLimit runs at each tick, as in Redis, so a burst that the peer takes at once does no harm.
-func (b *Bus) enforceSendLimit() {
-	if limit := b.Config.Cluster.SendBufferLimit; limit > 0 {
-		for _, c := range b.conns {
-			if uint64(c.queued.Load()) > limit {
-				b.overflow(c)
-			}
-		}
-	}
-}
-
-func (b *Bus) overflow(c *conn) {
-	if c.link.Connected {
-		b.overflows++
-		b.Log.Warningf("Closing the cluster bus link with %s, which has left %d bytes unread.", c.link.IP, c.queued.Load())
-		b.node.Drop(c.link)
 	}
 }

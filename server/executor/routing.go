@@ -18,9 +18,7 @@ func (e *Executor) startRouting() {
 	e.Hooks.RoleChanged = append(e.Hooks.RoleChanged, e.dropper.Abandon)
 	// After a restart, keys that were left would pass for an import that was cut short.
 	e.Hooks.BeforeShutdown = append(e.Hooks.BeforeShutdown, func(config.ShutdownOptions) error {
-		if e.busy == nil && !e.loading {
-			e.dropper.Run(func() bool { return true })
-		}
+		e.FinishDrops()
 		return nil
 	})
 	// Reads may be allowed while the cluster is down, and block.
@@ -47,6 +45,14 @@ func (e *Executor) RoutesChanged() {
 
 // DropSlot deletes, in the background, the keys of a slot that Routes gives to another node.
 func (e *Executor) DropSlot(number int) { e.dropper.Add(number) }
+
+// FinishDrops deletes the rest of the lost slots' keys now, unless a load or a script is under way.
+// It is called between commands, before the data passes to someone who would not know that they are stale.
+func (e *Executor) FinishDrops() {
+	if e.busy == nil && !e.loading {
+		e.dropper.Run(func() bool { return true })
+	}
+}
 
 func (e *Executor) redirectWaiters() {
 	for _, w := range e.Waiting.All() {

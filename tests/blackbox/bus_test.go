@@ -311,12 +311,12 @@ func TestAReplicaStaysOnTheBusWhileItLoads(t *testing.T) {
 	}
 }
 
-func TestALinkThatIsNotReadIsClosedAtItsLimit(t *testing.T) {
-	t.Parallel()
+// meetFakeNode returns a connection to a new node, and the link that it has dialled to a member.
+func meetFakeNode(t *testing.T) (harness.Conn, fakeNode) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	defer listener.Close()
-	conn := startBusNode(t, "--cluster-link-sendbuf-limit", "1mb", "--cluster-node-timeout", "600000").Connect(t)
+	t.Cleanup(func() { listener.Close() })
+	conn := startBusNode(t, "--cluster-node-timeout", "600000").Connect(t)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	conn.Call("CLUSTER", "MEET", "127.0.0.1", port, port)
 	accepted, err := listener.Accept()
@@ -324,6 +324,13 @@ func TestALinkThatIsNotReadIsClosedAtItsLimit(t *testing.T) {
 	peer.expect(wire.Meet)
 	peer.send(fakeMessage(wire.Pong))
 	awaitReply(t, conn, "CLUSTER LINKS", filler(40))
+	return conn, peer
+}
+
+func TestALinkThatIsNotReadIsClosedAtItsLimit(t *testing.T) {
+	t.Parallel()
+	conn, _ := meetFakeNode(t)
+	conn.Call("CONFIG", "SET", "cluster-link-sendbuf-limit", "1mb")
 	for range 32 {
 		conn.Call("PUBLISH", "b", filler(1<<20))
 	}
@@ -331,6 +338,36 @@ func TestALinkThatIsNotReadIsClosedAtItsLimit(t *testing.T) {
 		return !strings.Contains(conn.Call("CLUSTER", "INFO").Text, "total_cluster_links_buffer_limit_exceeded:0")
 	})
 	eventually(t, "its memory is free", func() bool { return infoInt(t, conn, "mem_cluster_links") < 2<<20 })
+}
+
+func TestALinkThatTakesNothingIsClosedThoughItsNodeIsHeard(t *testing.T) {
+	t.Parallel()
+	conn, peer := meetFakeNode(t)
+	for range 32 {
+		conn.Call("PUBLISH", "b", filler(1<<20))
+	}
+	conn.Call("CONFIG", "SET", "cluster-node-timeout", "1000")
+	eventually(t, "its memory is free", func() bool {
+		_, _ = peer.Write(fakeMessage(wire.Pong)) // The link may have been closed already.
+		return infoInt(t, conn, "mem_cluster_links") < 2<<20
+	})
+}
+
+func TestStrangersShareOneBudgetOfMemory(t *testing.T) {
+	t.Parallel()
+	node := startBusNode(t)
+	conn, modest := node.Connect(t), dialBus(t, node)
+	unfinished := append(fakeMessage(wire.Ping), make([]byte, 3<<20)...)
+	binary.BigEndian.PutUint32(unfinished[4:], wire.ControlBytesMax)
+	const crowd = 24
+	for range crowd {
+		_, _ = dialBus(t, node).Write(unfinished) // The link may have been closed already.
+	}
+	eventually(t, "the largest are closed", func() bool {
+		return infoInt(t, conn, "cluster_connections") < crowd/2 && infoInt(t, conn, "mem_cluster_links") <= 32<<20
+	})
+	modest.send(fakeMessage(wire.Ping))
+	modest.expect(wire.Pong)
 }
 
 func TestABusWithTLSTakesOnlyNodesWithACertificate(t *testing.T) {

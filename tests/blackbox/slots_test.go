@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -72,6 +73,50 @@ func TestASlotThatComesBackHasNoneOfItsOldKeys(t *testing.T) {
 	require.EqualValues(t, 1000, owner.Call("DBSIZE").Int, "nothing is deleted during a pause")
 	takeSlotOfB(t, owner, taker)
 	assert.Zero(t, owner.Call("DBSIZE").Int)
+}
+
+func TestAReplicaThatIsHandedTheShardHasNoKeysOfALostSlot(t *testing.T) {
+	t.Parallel()
+	nodes := startShards(t, 2)
+	owner, replica := nodes[0].Connect(t), nodes[2].Connect(t)
+	setMany(t, owner, "{b}", 1000, 8)
+	owner.Call("CLIENT", "PAUSE", "600000", "WRITE") // It stands for a slot that takes long to drop.
+	takeSlotOfB(t, nodes[1].Connect(t), owner)
+	awaitReply(t, replica, "GET b", nodes[1].Addr())
+	var asked time.Time
+	eventually(t, "the replica has taken over", func() bool {
+		if time.Since(asked) > 5*time.Second { // A stalled machine may make an attempt time out.
+			replica.Do("CLUSTER", "FAILOVER")
+			asked = time.Now()
+		}
+		return replica.Call("INFO").InfoField("role") == "master"
+	})
+	assert.Zero(t, replica.Call("DBSIZE").Int)
+}
+
+func TestASlotThatComesBackIsNotStillMigrating(t *testing.T) {
+	_, conns := startPrimaries(t, 2, "")
+	owner, taker := conns[0], conns[1]
+	takerID := taker.Call("CLUSTER", "MYID").Text
+	owner.Call("CLUSTER", "SETSLOT", slotOfB, "MIGRATING", takerID)
+	takeSlotOfB(t, taker, owner)
+	callAll(owner, "CLUSTER SETSLOT "+slotOfB+" IMPORTING "+takerID, "ASKING", "SET {b}moved 1")
+	takeSlotOfB(t, owner, taker)
+	assert.Equal(t, "OK", owner.Do("SET", "b", "1").Text)
+}
+
+func TestMigrateSendsNoKeyAfterARefusedLoginOrDatabase(t *testing.T) {
+	_, source := startWith(t, "")
+	there := harness.StartKermes(t, harness.Poller)
+	target := there.Connect(t)
+	source.Call("SET", "k", "new")
+	target.Call("SET", "k", "another")
+	for _, rest := range []string{"99 60000 REPLACE", "0 60000 REPLACE AUTH needless"} {
+		reply := source.Do(harness.Split(fmt.Sprint("MIGRATE 127.0.0.1 ", there.Port, " k ", rest))...)
+		assert.Contains(t, reply.Text, "Target instance replied with error", rest)
+		assert.Equal(t, "new", source.Call("GET", "k").Text, rest)
+		assert.Equal(t, "another", target.Call("GET", "k").Text, rest)
+	}
 }
 
 func TestAMessageInATransactionDoesNotHideAMigratedKey(t *testing.T) {
