@@ -53,11 +53,11 @@ func (c *Compressor) Append(dst, src []byte, limit int) ([]byte, bool) {
 	dst = slices.Grow(dst, room)
 	out, size := dst[start:start+room], 0
 	for at := 0; at+matchBytesMin <= len(src); {
-		word := binary.LittleEndian.Uint32(src[at:])
+		word := load32(src, at)
 		slot := &c.seen[word*0x9e3779b1>>(32-hashBits)]
 		distance := int(uint16(at) - *slot)
 		*slot = uint16(at)
-		if uint(distance-1) >= uint(min(at, distanceMax)) || binary.LittleEndian.Uint32(src[at-distance:]) != word {
+		if uint(distance-1) >= uint(min(at, distanceMax)) || load32(src, at-distance) != word {
 			at += 1 + (at-pending)>>strideShift
 			continue
 		}
@@ -67,11 +67,11 @@ func (c *Compressor) Append(dst, src []byte, limit int) ([]byte, bool) {
 		if count := at - pending; count > block || pending+block > len(src) {
 			size += putLiterals(out[size:], src[pending:at])
 		} else if count > 0 {
-			out[size], *(*[block]byte)(out[size+1:]) = byte(count-1), [block]byte(src[pending:])
+			out[size], *blockAt(out, size+1) = byte(count-1), *blockAt(src, pending)
 			size += 1 + count
 		}
-		length := commonPrefix(src[at:min(len(src), at+matchBytesMax)], src[at-distance:])
-		size += putMatch(out[size:], distance, length)
+		length := matchLength(src, at, distance)
+		size += putMatch(blockAt(out, size), distance, length)
 		at += length
 		pending = at
 	}
@@ -84,18 +84,23 @@ func (c *Compressor) Append(dst, src []byte, limit int) ([]byte, bool) {
 	return dst[:start+size], true
 }
 
-// commonPrefix needs b to be at least as long as a.
-func commonPrefix(a, b []byte) int {
-	n := 0
-	for ; n+8 <= len(a); n += 8 {
-		if diff := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); diff != 0 {
-			return n + bits.TrailingZeros64(diff)/8
+// These slice to a fixed capacity: an open end costs three more dependent steps for each address.
+func load32(data []byte, at int) uint32        { return binary.LittleEndian.Uint32(data[at : at+4 : at+4]) }
+func load64(data []byte, at int) uint64        { return binary.LittleEndian.Uint64(data[at : at+8 : at+8]) }
+func blockAt(data []byte, at int) *[block]byte { return (*[block]byte)(data[at : at+block : at+block]) }
+
+// matchLength extends a match whose first matchBytesMin bytes are known to be equal.
+func matchLength(src []byte, at, distance int) int {
+	next, end := at+matchBytesMin, min(len(src), at+matchBytesMax)
+	for ; next+8 <= end; next += 8 {
+		if diff := load64(src, next) ^ load64(src, next-distance); diff != 0 {
+			return next - at + bits.TrailingZeros64(diff)>>3
 		}
 	}
-	for n < len(a) && a[n] == b[n] {
-		n++
+	for next < end && src[next] == src[next-distance] {
+		next++
 	}
-	return n
+	return next - at
 }
 
 func putLiterals(dst, text []byte) (size int) {
@@ -106,7 +111,7 @@ func putLiterals(dst, text []byte) (size int) {
 	return size
 }
 
-func putMatch(dst []byte, distance, length int) (size int) {
+func putMatch(dst *[block]byte, distance, length int) (size int) {
 	distance, length = distance-1, length-2
 	if length < longMatch {
 		dst[1], dst[0] = byte(distance), byte(length<<5|distance>>8)
@@ -129,7 +134,7 @@ func Decompress(dst, src []byte) bool {
 			case length > room:
 				return false
 			case length <= block && room >= block:
-				*(*[block]byte)(dst[out:]) = [block]byte(src[in:])
+				*blockAt(dst, out) = *blockAt(src, in)
 			default:
 				copy(dst[out:], src[in:in+length])
 			}
@@ -150,7 +155,7 @@ func Decompress(dst, src []byte) bool {
 		case from < 0 || end > len(dst):
 			return false
 		case length <= block && from+length <= out && out+block <= len(dst):
-			*(*[block]byte)(dst[out:]) = [block]byte(dst[from:])
+			*blockAt(dst, out) = *blockAt(dst, from)
 			out = end
 		default:
 			for out < end { // A match that overlaps itself doubles each round.
