@@ -1,8 +1,6 @@
 package store
 
 import (
-	"iter"
-
 	"github.com/kermes-db/kermes/store/arena"
 	"github.com/kermes-db/kermes/store/effect"
 	"github.com/kermes-db/kermes/store/event"
@@ -164,9 +162,9 @@ func (db *DB) Names(yield func([]byte) bool) {
 }
 
 // Scan finds about count keys from cursor on, in one slot or in AllSlots, as table.Scan does,
-// and deletes the expired ones. It returns the next cursor and the others' names and
-// types, which must be read before the store changes.
-func (db *DB) Scan(slot int, cursor table.Cursor, count int) (table.Cursor, iter.Seq2[[]byte, TypeID]) {
+// and deletes the expired ones. It returns the next cursor and the others,
+// which must be read before the store changes.
+func (db *DB) Scan(slot int, cursor table.Cursor, count int) (table.Cursor, Scanned) {
 	s := db.store
 	if slot == AllSlots {
 		s.entries, cursor = db.keys.Scan(cursor, count, s.entries[:0])
@@ -181,11 +179,17 @@ func (db *DB) Scan(slot int, cursor table.Cursor, count int) (table.Cursor, iter
 			db.expireEntry(e)
 		}
 	}
-	return cursor, func(yield func([]byte, TypeID) bool) {
-		for _, e := range live {
-			if !yield(e.Key(), body(e.Value()).typeID()) {
-				return
-			}
+	return cursor, live
+}
+
+// Scanned is the keys that a step of a scan has found.
+type Scanned []table.Entry
+
+// All yields their names and types.
+func (found Scanned) All(yield func([]byte, TypeID) bool) {
+	for _, e := range found {
+		if !yield(e.Key(), body(e.Value()).typeID()) {
+			return
 		}
 	}
 }

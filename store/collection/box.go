@@ -175,7 +175,7 @@ func (p *Probes) Start(t table.Table, texts []Text, stride int) {
 func (p *Probes) FindAll(t table.Table, texts []Text, entries *[BatchMax]table.Entry) (found uint64) {
 	p.Start(t, texts, 1)
 	for i := range texts {
-		found |= t.MayHave(p[i].Hash()) << i
+		found |= p[i].Guess(t) << i
 	}
 	var scratch listpack.Scratch
 	for rest := found; rest != 0; rest &= rest - 1 {

@@ -69,6 +69,17 @@ func (p *Probe) advance(t Table) bool {
 	return true
 }
 
+// Guess picks a candidate from the home bucket of the Probe's hash. It returns 0 for most keys
+// that the table lacks, and otherwise 1, and has no branch to mispredict.
+func (p *Probe) Guess(t Table) (mayHave uint64) {
+	s := t.segment(t.numberOf(p.hash))
+	b := &t.buckets(s)[s.home(p.hash)]
+	found := b.match(p.hash.tag())
+	p.ref, p.freed = b.ref(found.first())&arena.Ref(int64(found|-found)>>63), t.h.freed
+	clues := uint64(found) | uint64(b.overflowFilter&p.hash.filterBit())
+	return (clues | -clues) >> 63
+}
+
 // Hash is the one that the Probe was aimed at or started for.
 func (p *Probe) Hash() Hash { return p.hash }
 

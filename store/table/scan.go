@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 
@@ -51,7 +52,8 @@ func (t Table) scanBuckets(s *segment, from Hash, count uint, found []Entry) ([]
 	count = min(count, size-index)
 	end := s.firstHash(index + count)
 	// Overflow mixes in entries of earlier ranges, up to a bucket that nothing has left.
-	mixed, stop := from != s.start || count < size, index+count
+	before := &buckets[cmp.Or(index, size)-1]
+	mixed, stop := from != s.firstHash(index) || count < size && before.overflowCount > 0, index+count
 	for i := index; i < stop; i++ {
 		t.prefetchEntries(&buckets[i], keyReach)
 	}

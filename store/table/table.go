@@ -135,14 +135,6 @@ func (t Table) Find(key []byte, hash Hash) Entry {
 	return Entry{}
 }
 
-// MayHave is 0 for most keys that the table lacks, and otherwise 1. It has no branch to mispredict.
-func (t Table) MayHave(hash Hash) uint64 {
-	s := t.segment(t.numberOf(hash))
-	b := &t.buckets(s)[s.home(hash)]
-	clues := uint64(b.match(hash.tag())) | uint64(b.overflowFilter&hash.filterBit())
-	return (clues | -clues) >> 63
-}
-
 // NoValue, as a value length, makes an entry that is only a key and a byte
 // smaller. Such an entry has no Value and cannot be changed.
 const NoValue = -1

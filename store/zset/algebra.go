@@ -2,6 +2,7 @@ package zset
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/kermes-db/kermes/encoding/listpack"
@@ -116,7 +117,7 @@ func (a *Algebra) Combine(op Operation) []Item {
 	case Union:
 		a.unite(a.Inputs)
 	case Intersection:
-		a.intersect(keep)
+		a.filterFirst(true, keep)
 	default:
 		return a.subtract(keep)
 	}
@@ -129,8 +130,16 @@ func (a *Algebra) CountCommon(limit int64) (count int) {
 		limit = math.MaxInt64
 	}
 	a.measure(Intersection)
-	a.intersect(func(batch []Item) bool {
-		count += len(batch)
+	last := len(a.Inputs) - 1
+	a.batches(&a.Inputs[0], func(batch []Item) bool {
+		for i := 1; i < last && len(batch) > 0; i++ {
+			batch = a.filter(batch, &a.Inputs[i], true)
+		}
+		if last == 0 {
+			count += len(batch)
+		} else {
+			count += bits.OnesCount64(a.lookUp(batch, &a.Inputs[last]))
+		}
 		return int64(count) < limit
 	})
 	return int(min(int64(count), limit))
@@ -265,8 +274,6 @@ func (a *Algebra) filterFirst(present bool, use func([]Item) bool) {
 		return use(batch)
 	})
 }
-
-func (a *Algebra) intersect(use func([]Item) bool) { a.filterFirst(true, use) }
 
 func (a *Algebra) unite(inputs []Input) {
 	longest, total := 0, 0

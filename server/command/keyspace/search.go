@@ -50,7 +50,7 @@ func scan(c *command.Call) error {
 	c.CommitExpiries()
 	c.ReplyCursor(next)
 	header, count := c.Reply.Defer(), 0
-	for name, id := range found {
+	for name, id := range found.All {
 		if options.Matches(name) && hasType(c.DB.Store(), id, options.Type) {
 			c.Reply.Bulk(name)
 			count++

@@ -165,7 +165,7 @@ func (p *purge) delete(name []byte) {
 func (p *purge) scan() {
 	next, keys := p.call.DB.Scan(p.call.SlotOf(p.pattern), p.cursor, keysPerStep)
 	p.cursor, p.scanned, p.names = next, next == 0, p.names[:0]
-	for name, id := range keys {
+	for name, id := range keys.All {
 		if p.takes(id) && (len(p.call.Args[1])*len(name) > cheapMatchMax || p.pattern.Matches(name)) {
 			p.names = append(p.names, name...)
 			p.found = append(p.found, p.names[len(p.names)-len(name):])
