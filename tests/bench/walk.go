@@ -22,7 +22,7 @@ const (
 	walkMean = 2
 	// growthFactor is between the two sizes of the growth walk.
 	growthFactor = 10
-	// growthSlack covers logarithms, and values that no longer fit a cache.
+	// growthSlack covers logarithms and noise.
 	growthSlack = 2.5
 )
 
@@ -39,15 +39,18 @@ func (w *walked) ratio(by way) float64 { return w.rows[by].ratio(cpuOf) }
 type scale struct {
 	name       string
 	size, keys int
+	onceMax    int // requests in a run that needs a key for each
 }
 
 func (b *bench) scales(s *specimen) []scale {
-	small, large := scale{"small", s.small, s.smallKeys}, scale{"large", s.large, s.largeKeys}
+	small, large := scale{"small", s.small, s.smallKeys, s.smallKeys}, scale{"large", s.large, s.largeKeys, s.largeKeys}
 	switch {
 	case b.walk == growthWalk && s.large == 0:
 		return nil
 	case b.walk == growthWalk:
-		return []scale{large, {"large", growthFactor * s.large, s.largeKeys}}
+		// Both sizes have as much data and as long runs, or the growth would be that of cache misses and waking up.
+		keys := max(s.largeKeys/4, 1)
+		return []scale{{"large", s.large, growthFactor * keys, keys}, {"large", growthFactor * s.large, keys, keys}}
 	case s.large == 0:
 		return []scale{small}
 	}
@@ -108,7 +111,7 @@ func (b *bench) walkSpecimen(s *specimen, at scale, jobs []*walked) error {
 			return err
 		}
 		defer server.stop()
-		st, err := newStage(server, s, at.size, at.keys)
+		st, err := newStage(server, s, at)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -126,7 +129,7 @@ func (b *bench) walkSpecimen(s *specimen, at scale, jobs []*walked) error {
 
 func (b *bench) walkJob(stages []*stage, j job, by way) *row {
 	r, writes := &row{}, make([]bool, len(stages))
-	count := min(walkClients, stages[0].keys)
+	count := min(walkClients, stages[0].capacity(j, true))
 	for i, st := range stages {
 		e := &entry{name: st.name}
 		if _, writes[i], e.err = st.describe(j); e.err == nil {
@@ -236,7 +239,8 @@ func (b *bench) printGrowth(lesser, greater []*walked) {
 		excess, verdict := growth.entries[own].median(cpuOf)/math.Pow(growthFactor, float64(w.degree)), ""
 		if excess > growthSlack {
 			verdict = "**faster than its complexity**"
-		} else if ratio := growth.ratio(cpuOf); ratio > 0 && ratio < 1/growthSlack {
+		} else if ratio := growth.ratio(cpuOf); ratio > 0 && ratio < 1/growthSlack && w.ratio(by) < notSlower {
+			// A peer's large fixed cost hides its growth, so this counts only once the peer is ahead.
 			verdict = "**faster than a peer's**"
 		}
 		if verdict != "" {

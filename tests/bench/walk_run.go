@@ -57,7 +57,7 @@ func (j job) String() string {
 // stage is a server that holds copies of a specimen.
 type stage struct {
 	*contestant
-	size, keys          int
+	at                  scale
 	clients             []*harness.Client
 	closeClients        func()
 	value, dump, script string
@@ -67,9 +67,9 @@ type stage struct {
 	touched, created []string // in the latest run
 }
 
-func newStage(server *contestant, s *specimen, size, keys int) (*stage, error) {
-	st := &stage{contestant: server, size: size, keys: keys, value: valueOf(size), serial: 10 * size}
-	if err := st.load(append(s.build(size), each(keys, "COPY model key:"+shortNumber))...); err != nil {
+func newStage(server *contestant, s *specimen, at scale) (*stage, error) {
+	st := &stage{contestant: server, at: at, value: valueOf(at.size), serial: 10 * at.size}
+	if err := st.load(append(s.build(at.size), each(at.keys, "COPY model key:"+shortNumber))...); err != nil {
 		return nil, err
 	}
 	replies, err := st.admin.Pipeline([]string{"DUMP", "model"}, []string{"SCRIPT", "LOAD", forwardingScript})
@@ -104,9 +104,9 @@ func (st *stage) capacity(j job, writes bool) int {
 	const share = 10
 	switch uses := strings.Count(j.line, "{key}"); {
 	case strings.Contains(j.line, "{once}"):
-		return min(requestsMax, st.keys)
+		return min(requestsMax, st.at.onceMax)
 	case writes && uses > 0:
-		return min(requestsMax, st.keys*max(1, st.size/share)/uses)
+		return min(requestsMax, st.at.keys*max(1, st.at.size/share)/uses)
 	}
 	return requestsMax
 }
@@ -123,11 +123,11 @@ func (st *stage) commands(j job, count int) [][]string {
 	commands := make([][]string, count)
 	for request := range commands {
 		// A key comes again after all the others, and then with its next member.
-		member := 1 + (st.keysUsed/st.keys+st.keysUsed%st.keys)*stride%st.size
+		member := 1 + (st.keysUsed/st.at.keys+st.keysUsed%st.at.keys)*stride%st.at.size
 		args := make([]string, len(parts))
 		for i, word := range parts {
 			for _, part := range word {
-				args[i] += st.expand(part, member)
+				args[i] += st.expand(part, member, 2+request/st.at.keys)
 			}
 		}
 		commands[request] = args
@@ -135,11 +135,11 @@ func (st *stage) commands(j job, count int) [][]string {
 	return commands
 }
 
-func (st *stage) expand(part string, member int) string {
+func (st *stage) expand(part string, member, turn int) string {
 	switch part {
 	case "{key}", "{once}":
-		key := "key:" + strconv.Itoa(st.keysUsed*stride%st.keys)
-		if st.keysUsed++; len(st.touched) < st.keys {
+		key := "key:" + strconv.Itoa(st.keysUsed*stride%st.at.keys)
+		if st.keysUsed++; len(st.touched) < st.at.keys {
 			st.touched = append(st.touched, key)
 		}
 		return key
@@ -150,6 +150,8 @@ func (st *stage) expand(part string, member int) string {
 		return strconv.Itoa(member)
 	case "{member}":
 		return memberName(member)
+	case "{turn}":
+		return strconv.Itoa(turn)
 	case "{n}":
 		st.serial++
 		return strconv.Itoa(st.serial)

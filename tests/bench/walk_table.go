@@ -13,6 +13,7 @@ import (
 //	{new}     a key that does not exist
 //	{i}       the number of a member, from 1 to the size; a run has each only once for a key
 //	{member}  that member's name, which sorts as its number does
+//	{turn}    2 for a key's first request in a run, then 3, and so on
 //	{n}       a number above the size, which never comes again
 //	{value}   a string of as many bytes as the size
 //	{dump}    the model, as DUMP gives it
@@ -208,7 +209,7 @@ func streamSpecimens() []*specimen {
 		"XRANGE {key} {i} + COUNT 10", "XREVRANGE {key} {i} - COUNT 10", "XREAD COUNT 10 STREAMS {key} {i}-0",
 		"XREADGROUP GROUP idle bob COUNT 1 STREAMS {key} >", "XACK {key} busy {i}-1", "XNACK {key} busy FAIL IDS 1 {i}-1",
 		"XPENDING {key} busy", "XPENDING {key} busy {i} + 10", "XCLAIM {key} busy bob 0 {i}-1", "XAUTOCLAIM {key} busy bob 0 {i} COUNT 2",
-		"XDEL {key} {i}-1", "XDELEX {key} DELREF IDS 1 {i}-1", "XACKDEL {key} busy IDS 1 {i}-1", "XTRIM {once} MINID 3", "XSETID {key} {n}-1",
+		"XDEL {key} {i}-1", "XDELEX {key} DELREF IDS 1 {i}-1", "XACKDEL {key} busy IDS 1 {i}-1", "XTRIM {key} MINID {turn}", "XSETID {key} {n}-1",
 		"XGROUP CREATE {key} group:{n} $", "XGROUP SETID {key} idle {i}-1", "XGROUP CREATECONSUMER {key} busy worker:{n}",
 		"XINFO STREAM {key}", "XINFO GROUPS {key}", "XINFO CONSUMERS {key} busy",
 		"XCFGSET {key} IDMP-MAXSIZE {i}", "XIDMPRECORD {key} producer message:{n} {i}-1",

@@ -2,7 +2,9 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,16 +23,17 @@ func unwalked() map[string]string {
 	}
 }
 
-func embeddedStage(t *testing.T, s *specimen, size, keys int) *stage {
+func embeddedStage(t testing.TB, s *specimen, at scale, keysMax int) *stage {
+	at.keys, at.onceMax = min(at.keys, keysMax), min(at.onceMax, keysMax)
 	server := harness.StartKermes(t, harness.Poller, s.flags...)
-	st, err := newStage(&contestant{Server: server, name: kermes, admin: server.Connect(t).Client, loader: server.Connect(t).Client}, s, size, keys)
+	st, err := newStage(&contestant{Server: server, name: kermes, admin: server.Connect(t).Client, loader: server.Connect(t).Client}, s, at)
 	require.NoError(t, err)
 	t.Cleanup(st.closeClients)
 	return st
 }
 
 func TestEveryDataCommandHasAWorkload(t *testing.T) {
-	st := embeddedStage(t, specimens()[0], 1, 1)
+	st := embeddedStage(t, specimens()[0], scale{size: 1}, 0)
 	var covered []string
 	for _, s := range specimens() {
 		for _, j := range s.jobs() {
@@ -64,7 +67,7 @@ func TestWorkloadsDoTheirWork(t *testing.T) {
 	for _, s := range specimens() {
 		for _, at := range (&bench{}).scales(s) {
 			t.Run(at.name+" "+s.name, func(t *testing.T) {
-				st := embeddedStage(t, s, at.size, min(keys, at.keys))
+				st := embeddedStage(t, s, at, keys)
 				for _, j := range s.jobs() {
 					_, writes, err := st.describe(j)
 					require.NoError(t, err)
@@ -73,6 +76,43 @@ func TestWorkloadsDoTheirWork(t *testing.T) {
 					}
 				}
 			})
+		}
+	}
+}
+
+// BenchmarkMixedLoad is what "make pgo" profiles. Every row of the walk gets the same time, and
+// the commands that most traffic consists of get more.
+func BenchmarkMixedLoad(b *testing.B) {
+	const rowTime, commonShare = 60 * time.Millisecond, 15
+	common := []string{"GET", "SET", "INCR", "MGET", "HGET", "HSET"}
+	for _, s := range specimens() {
+		for _, at := range (&bench{}).scales(s) {
+			b.Run(at.name+" "+s.name, func(b *testing.B) {
+				st := embeddedStage(b, s, at, someKeys)
+				for b.Loop() {
+					for _, j := range s.jobs() {
+						length := rowTime
+						if slices.Contains(common, strings.Fields(j.line)[0]) && at.size == s.small {
+							length *= commonShare
+							keepSending(b, st, j, inMulti, length/4)
+							keepSending(b, st, j, fromLua, length/4)
+						}
+						keepSending(b, st, j, pipelined, length)
+					}
+				}
+			})
+		}
+	}
+}
+
+func keepSending(b *testing.B, st *stage, j job, by way, length time.Duration) {
+	_, writes, err := st.describe(j)
+	require.NoError(b, err)
+	commands := st.commands(j, min(walkPipeline*4, st.capacity(j, writes)))
+	for began := time.Now(); time.Since(began) < length; {
+		require.NoError(b, st.send(by, commands))
+		if writes {
+			require.NoError(b, st.restore(j))
 		}
 	}
 }
