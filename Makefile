@@ -12,7 +12,7 @@ LINTER_VERSION := v2.15.0
 LINTER_DIR := $(HOME)/.cache/kermes-tools/golangci-lint-$(LINTER_VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run cluster install dist test race lint peers apps interop bench soak fuzz
+.PHONY: build run cluster install dist test race lint peers apps interop bench pgo soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/kermes-server ./cmd/kermes-server
@@ -48,7 +48,7 @@ lint: $(LINTER_DIR)/golangci-lint
 	$(LINTER_DIR)/golangci-lint run
 	@for platform in $(PLATFORMS); do \
 		echo "go build ./... for $$platform"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -pgo=off ./... || exit 1; \
 	done
 
 $(LINTER_DIR)/golangci-lint:
@@ -69,6 +69,12 @@ bench: build peers
 
 soak: peers
 	go test -tags interop -count=1 -timeout 0 -v ./tests/soak -duration $(SOAKTIME) $(ARGS)
+
+# The compiler optimises what this profile finds hot. Only the executor's samples are kept, since the load shares its process.
+pgo:
+	@mkdir -p bin
+	go test -trimpath ./tests/bench -o bin/mixed-load -run '^$$' -bench MixedLoad -benchtime 1x -cpuprofile bin/mixed-load.pprof
+	go tool pprof -proto -focus server/executor -output cmd/kermes-server/default.pgo bin/mixed-load.pprof
 
 fuzz:
 	@grep -rE --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \

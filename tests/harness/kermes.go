@@ -61,10 +61,11 @@ func Embed(files disk.FS, args ...string) (*Server, error) {
 }
 
 // BuildKermes compiles cmd/kermes-server with the given build tags and returns the program's path.
+// It does without the profile, for which every package would be compiled once more.
 func BuildKermes(t testing.TB, tags ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "kermes-server")
-	build := exec.Command("go", "build", "-tags", strings.Join(tags, ","), "-o", program, "github.com/kermes-db/kermes/cmd/kermes-server")
+	build := exec.Command("go", "build", "-pgo=off", "-tags", strings.Join(tags, ","), "-o", program, "github.com/kermes-db/kermes/cmd/kermes-server")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", output)
