@@ -43,11 +43,7 @@ func (n *Node) Migrate(number int, target *Member) error {
 
 // Import is CLUSTER SETSLOT IMPORTING. It need not wait for the disk, because Shelter restores it if any key has arrived.
 func (n *Node) Import(number int, source *Member) error {
-	err := n.openSlot(n.importing, number, source, SaveSoon)
-	if err == nil {
-		n.mark(n.migrating, number, nil) // One that is left from when the slot went away would send clients back there.
-	}
-	return err
+	return n.openSlot(n.importing, number, source, SaveSoon)
 }
 
 func (n *Node) openSlot(marks map[int]*Member, number int, other *Member, urgency Urgency) error {

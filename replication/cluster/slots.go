@@ -166,6 +166,7 @@ func (n *Node) weigh(claimant *Member, slots *slot.Set) {
 		if source := n.importing[number]; source != nil && source.Shard == claimant.Shard {
 			n.mark(n.importing, number, claimant)
 		}
+		n.mark(n.migrating, number, nil) // Or it would send clients away when the slot comes back.
 		n.assign(number, claimant)
 	}
 	if predecessor != nil {

@@ -100,6 +100,7 @@ func TestASlotThatComesBackIsNotStillMigrating(t *testing.T) {
 	takerID := taker.Call("CLUSTER", "MYID").Text
 	owner.Call("CLUSTER", "SETSLOT", slotOfB, "MIGRATING", takerID)
 	takeSlotOfB(t, taker, owner)
+	assert.NotContains(t, owner.Call("CLUSTER", "NODES").Text, "->-")
 	callAll(owner, "CLUSTER SETSLOT "+slotOfB+" IMPORTING "+takerID, "ASKING", "SET {b}moved 1")
 	takeSlotOfB(t, owner, taker)
 	assert.Equal(t, "OK", owner.Do("SET", "b", "1").Text)
