@@ -335,7 +335,7 @@ func freeSome(a *arena.Arena, ref arena.Ref, level int) bool {
 func sizeUnder(a *arena.Arena, ref arena.Ref, level int) int {
 	size := arena.RoundSize(nodeSize(level))
 	if v := viewOf(a, ref, level); level == 1 {
-		size += int(v.count) * arena.RoundSize(nodeSize(0))
+		size += v.count * arena.RoundSize(nodeSize(0))
 	} else if level > 1 {
 		for _, l := range v.links[:v.count] {
 			size += sizeUnder(a, l.down, level-1)
