@@ -1,12 +1,15 @@
 package client
 
-import "github.com/kermes-db/kermes/server/command"
+import (
+	"github.com/kermes-db/kermes/encoding/resp"
+	"github.com/kermes-db/kermes/server/command"
+)
 
 const (
 	// chunkBytes is the first room for arguments that a queue takes, and all that it keeps.
 	chunkBytes = 1 << 10
-	// spareBytesMax is where chunks stop doubling.
-	spareBytesMax = 256 << 10
+	// chunkBytesMax is where further chunks, which come from a pool, stop doubling.
+	chunkBytesMax = 64 << 10
 	// retainedArgsMax bounds what an idle queue keeps for the next transaction.
 	retainedArgsMax = 128
 	// argOverhead and commandOverhead are bytes of bookkeeping, counted so that
@@ -25,6 +28,7 @@ type Queue struct {
 	commands []queued
 	args     [][]byte
 	chunk    []byte
+	pooled   []*resp.Buffer
 	size     int
 	flags    command.Flags
 }
@@ -32,18 +36,6 @@ type Queue struct {
 type queued struct {
 	spec     *command.Spec
 	argCount int
-}
-
-// Spare is a large chunk that the queues of a server pass on to each other, so
-// that long transactions neither allocate nor leave their clients holding memory.
-type Spare struct{ chunk []byte }
-
-func (s *Spare) take(size int) (chunk []byte) {
-	if size <= chunkBytes || size > cap(s.chunk) {
-		return make([]byte, 0, size)
-	}
-	chunk, s.chunk = s.chunk, nil
-	return chunk
 }
 
 // Len is the number of commands.
@@ -56,19 +48,28 @@ func (q *Queue) Size() int { return q.size }
 func (q *Queue) Flags() command.Flags { return q.flags }
 
 // Add copies a command in.
-func (q *Queue) Add(spec *command.Spec, args [][]byte, spare *Spare) {
+func (q *Queue) Add(spec *command.Spec, args [][]byte, pool *resp.Pool) {
 	q.commands = append(q.commands, queued{spec, len(args)})
 	q.size += commandOverhead
 	q.flags |= spec.Flags
 	for _, arg := range args {
 		if len(arg) > cap(q.chunk)-len(q.chunk) {
-			q.chunk = spare.take(max(len(arg), chunkBytes, min(2*cap(q.chunk), spareBytesMax)))
+			q.addChunk(len(arg), pool)
 		}
 		start := len(q.chunk)
 		q.chunk = append(q.chunk, arg...)
 		q.args = append(q.args, q.chunk[start:len(q.chunk):len(q.chunk)])
 		q.size += len(arg) + argOverhead
 	}
+}
+
+func (q *Queue) addChunk(needed int, pool *resp.Pool) {
+	if q.chunk == nil && needed <= chunkBytes {
+		q.chunk = make([]byte, 0, chunkBytes)
+		return
+	}
+	buffer := pool.Get(max(needed, min(2*cap(q.chunk), chunkBytesMax)))
+	q.chunk, q.pooled = buffer.Bytes[:0], append(q.pooled, buffer)
 }
 
 // All yields the commands in order.
@@ -83,10 +84,10 @@ func (q *Queue) All(yield func(*command.Spec, [][]byte) bool) {
 }
 
 // Reset empties the queue.
-func (q *Queue) Reset(spare *Spare) {
-	if size := cap(q.chunk); size > chunkBytes {
-		if size > cap(spare.chunk) && size <= spareBytesMax {
-			spare.chunk = q.chunk[:0]
+func (q *Queue) Reset() {
+	if len(q.pooled) > 0 {
+		for _, buffer := range q.pooled {
+			buffer.Release()
 		}
 		q.chunk = nil
 		clear(q.args)

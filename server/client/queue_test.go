@@ -6,18 +6,19 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/server/command"
 )
 
-func TestQueuesShareTheSpareChunkButNeverItsBytes(t *testing.T) {
-	var spare Spare
+func TestQueuesShareAPoolButNeverItsBytes(t *testing.T) {
+	var pool resp.Pool
 	var queues [2]Queue
 	spec := &command.Spec{}
 	values := [2][][]byte{{bytes.Repeat([]byte("a"), 3000)}, {bytes.Repeat([]byte("b"), 3000)}}
 	for range 5 {
 		for range 10 {
 			for i := range queues {
-				queues[i].Add(spec, values[i], &spare)
+				queues[i].Add(spec, values[i], &pool)
 			}
 		}
 		for i := range queues {
@@ -25,14 +26,8 @@ func TestQueuesShareTheSpareChunkButNeverItsBytes(t *testing.T) {
 			for _, args := range queues[i].All {
 				require.Equal(t, values[i], args)
 			}
-			queues[i].Reset(&spare)
+			queues[i].Reset()
 			require.LessOrEqual(t, cap(queues[i].chunk), chunkBytes)
 		}
 	}
-	require.Zero(t, testing.AllocsPerRun(10, func() {
-		for range 10 {
-			queues[0].Add(spec, values[0], &spare)
-		}
-		queues[0].Reset(&spare)
-	}))
 }

@@ -163,7 +163,7 @@ func (e *Executor) Reset(c *client.Client) {
 // EndTransaction drops a client's queued commands and watched keys.
 func (e *Executor) EndTransaction(c *client.Client) {
 	c.Flags &^= client.InMulti
-	c.Queue.Reset(&e.spareChunk)
+	c.Queue.Reset()
 	e.Watches.Unwatch(c)
 	if e.Paused() {
 		e.reviewPacing()

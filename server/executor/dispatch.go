@@ -172,7 +172,7 @@ func (e *Executor) reject(c *client.Client, args [][]byte, err error) {
 
 func (e *Executor) queue(c *client.Client, spec *command.Spec, args [][]byte) {
 	if !c.Queue.Refused {
-		c.Queue.Add(spec, args, &e.spareChunk)
+		c.Queue.Add(spec, args, &e.queueChunks)
 	}
 	if c.Queue.Size() > e.Config.ClientQueryBufferLimit {
 		c.Flags |= client.Closing

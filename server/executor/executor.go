@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kermes-db/kermes/encoding/resp"
 	"github.com/kermes-db/kermes/expire"
 	"github.com/kermes-db/kermes/scripting"
 	"github.com/kermes-db/kermes/server/acl"
@@ -69,7 +70,7 @@ type Executor struct {
 	ready        []*client.Client // those with input to read, from readyAt on
 	readyAt      int
 	window       *window
-	spareChunk   client.Spare
+	queueChunks  resp.Pool // for long transactions
 	frames       frames
 	clock        clock
 	timing       timing

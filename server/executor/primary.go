@@ -44,7 +44,7 @@ func (e *Executor) obey(c *client.Client, spec *command.Spec, args [][]byte) {
 	switch {
 	case err != nil:
 	case c.Is(client.InMulti) && spec.Flags&command.Unqueued == 0:
-		c.Queue.Add(spec, args, &e.spareChunk)
+		c.Queue.Add(spec, args, &e.queueChunks)
 		return
 	default:
 		call, errorsBefore := &e.frames.stack[0].call, e.Stats.ErrorReplies
