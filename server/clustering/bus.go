@@ -207,8 +207,11 @@ func (b *Bus) busy() bool { return b.Busy() != nil }
 
 func (b *Bus) observe() {
 	link, loading := b.roles.Link(), b.Loading()
+	if b.reshard { // The new primary cannot be followed yet, and another shard's data must win no election.
+		link = roles.Link{}
+	}
 	data := cluster.Data{Streaming: link.Up, Busy: b.busy() || loading}
-	if !loading { // A replica at offset 0 is not offered to clients.
+	if !loading && !b.reshard { // A replica at offset 0 is not offered to clients.
 		data.Offset = b.roles.Offset()
 	}
 	if !link.DataFrom.IsZero() {

@@ -94,6 +94,7 @@ func (b *Bus) alignRole() {
 		b.following = wire.Address{}
 		b.roles.Lead()
 	}
+	b.reshard = b.reshard && me.Is(wire.Replica)
 	if me.Primary == nil || me.Primary.Is(wire.NoAddress) {
 		return
 	}

@@ -135,6 +135,22 @@ func TestAReplicaRestartsAsOneAndCanBeReset(t *testing.T) {
 	assert.Zero(t, replica.Call("DBSIZE").Int)
 }
 
+func TestAnotherShardsDataDoesNotCountForAPrimaryWithoutAnAddress(t *testing.T) {
+	t.Parallel()
+	dir, ownID, lostID := t.TempDir(), strings.Repeat("a", 40), strings.Repeat("b", 40)
+	file := ownID + " :0@0 myself,master - 0 0 0 connected\n" + lostID + " :0@0 master,noaddr - 0 0 0 disconnected\nvars currentEpoch 0\n"
+	require.NoError(t, os.WriteFile(dir+"/nodes.conf", []byte(file), 0o600))
+	primary, node := startBusNode(t), startBusNode(t, "--dir", dir)
+	replica := node.Connect(t)
+	require.NoError(t, harness.FormCluster(primary))
+	require.NoError(t, node.Meet(primary))
+	eventually(t, "they have met", func() bool { return node.Replicate(primary) == nil })
+	primary.Connect(t).Call("SET", "b", "1")
+	awaitReply(t, replica, "DBSIZE", "1")
+	replica.Call("CLUSTER", "REPLICATE", lostID)
+	assert.Contains(t, replica.Call("CLUSTER", "SHARDS").String(), `"replica", "replication-offset", 0,`)
+}
+
 func TestKeysOfALostSlotAreDropped(t *testing.T) {
 	t.Parallel()
 	nodes := startShards(t, 2)
