@@ -76,8 +76,9 @@ pgo:
 	go test -trimpath ./tests/bench -o bin/mixed-load -run '^$$' -bench MixedLoad -benchtime 1x -cpuprofile bin/mixed-load.pprof
 	go tool pprof -proto -focus server/executor -output cmd/kermes-server/default.pgo bin/mixed-load.pprof
 
+# By default Go may spend a minute on shortening each new input, which leaves little time for fuzzing.
 fuzz:
 	@grep -rE --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \
 		echo "$$name in $${file%/*}"; \
-		go test "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit 1; \
+		go test "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x || exit 1; \
 	done
