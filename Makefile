@@ -34,6 +34,9 @@ install: build
 dist:
 	cmd/kermes-server/packaging/dist dist $(PLATFORMS)
 
+# With the server's profile these would compile every package once more.
+test lint: export GOFLAGS += -pgo=off
+
 test:
 	go test ./...
 	go test -tags invariants ./store/... ./tests/...
@@ -48,7 +51,7 @@ lint: $(LINTER_DIR)/golangci-lint
 	$(LINTER_DIR)/golangci-lint run
 	@for platform in $(PLATFORMS); do \
 		echo "go build ./... for $$platform"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -pgo=off ./... || exit 1; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
 	done
 
 $(LINTER_DIR)/golangci-lint:
