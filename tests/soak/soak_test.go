@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -58,8 +57,8 @@ func TestSoak(t *testing.T) {
 	s.workload, err = differential.NewWorkload(redis, s.anchor.Server)
 	require.NoError(t, err)
 	s.workload.Omit = func(words []string) bool {
-		// The cache must last, and a restart would lose a setting that decides the bytes of a value.
-		return words[0] == "FLUSHALL" || slices.Contains(words, "HLL-SPARSE-MAX-BYTES")
+		// The cache must last. Under other thresholds for encodings, the same data takes more or less memory after a full sync.
+		return words[0] == "FLUSHALL" || words[0] == "CONFIG"
 	}
 	empty := s.anchor.figure("allocator_allocated")
 	s.fillCache()
