@@ -119,7 +119,8 @@ func (f *Feeder) releaseWaiters() {
 // lagging reports whether a shutdown should wait for a replica, and asks them all if so.
 func (f *Feeder) lagging(ask bool) bool {
 	for _, r := range f.replicas {
-		if f.lags(r) {
+		// As in Redis, a first sync is not waited for unless there have been writes since it was asked for.
+		if f.lags(r) && f.Offset() > 0 {
 			if ask {
 				f.AskForAcks()
 			}

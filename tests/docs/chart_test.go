@@ -46,7 +46,7 @@ func (b bar) ratioIn(t *testing.T, page string) float64 {
 }
 
 func draw(t *testing.T, page string) string {
-	const width, left, top, rowHeight, pixelsPerUnit = 720, 230, 34, 24, 90
+	const width, left, top, rowHeight, pixelsPerUnit = 720, 240, 34, 24, 90
 	height := top + rowHeight*len(bars()) + 10
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#1f2328">
