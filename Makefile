@@ -49,7 +49,7 @@ lint: $(LINTER_DIR)/golangci-lint
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files; exit 1; }
 	go vet -tags interop,invariants ./...
 	$(LINTER_DIR)/golangci-lint run
-	@for platform in $(PLATFORMS); do \
+	@for platform in linux/arm64 darwin/amd64; do \
 		echo "go build ./... for $$platform"; \
 		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
 	done

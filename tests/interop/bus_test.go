@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -45,6 +46,20 @@ func awaitText(t *testing.T, s *harness.Server, line, part string) {
 	}, harness.Patience, 20*time.Millisecond)
 }
 
+// publishUntilHeard repeats itself, since the bus drops a message while a link is being made anew.
+func publishUntilHeard(t *testing.T, publisher *harness.Server, subscriber harness.Conn, name string) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+			_, _ = publisher.Ask(name, "b", name) // The subscriber's wait fails if none arrives.
+		}
+	}()
+	for subscriber.Read().Strings()[2] != name {
+		continue
+	}
+}
+
 // TestFailoverInMixedClusters has each kind vote for the other, hand over to it, and succeed it.
 func TestFailoverInMixedClusters(t *testing.T) {
 	for _, peer := range []harness.Peer{harness.Redis, harness.Redis70, harness.Valkey} {
@@ -63,12 +78,11 @@ func TestFailoverInMixedClusters(t *testing.T) {
 
 				for _, pair := range [][2]*harness.Server{{first, second}, {second, first}} {
 					subscriber := pair[1].Connect(t)
-					subscriber.Call("SUBSCRIBE", "b")
 					subscriber.Call("SSUBSCRIBE", "b")
+					subscriber.Call("SUBSCRIBE", "b")
 					for _, name := range []string{"PUBLISH", "SPUBLISH"} {
 						if name == "PUBLISH" || pair[0] == first {
-							pair[0].Connect(t).Call(name, "b", name)
-							assert.Equal(t, name, subscriber.Read().Strings()[2])
+							publishUntilHeard(t, pair[0], subscriber, name)
 						}
 					}
 				}
